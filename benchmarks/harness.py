@@ -1,0 +1,126 @@
+"""Compiles, checks and times contenders, and measures the memory limit beside them."""
+
+import concurrent.futures
+import dataclasses
+import functools
+import time
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+ROUND_SECONDS = 0.02
+Times = dict[str, float]
+
+
+def microseconds(
+    call: Callable[[], Any], wait: Callable[[Any], Any] = jax.block_until_ready
+) -> float:
+    """The best of three means over back-to-back calls, or one call if it is very slow."""
+
+    def mean(calls: int) -> float:
+        start = time.perf_counter()
+        for _ in range(calls):
+            result = call()
+        wait(result)
+        return (time.perf_counter() - start) / calls
+
+    first = mean(1)
+    if first > 5 * ROUND_SECONDS:
+        return 1e6 * first
+    return 1e6 * min(mean(max(int(ROUND_SECONDS / first), 2)) for _ in range(3))
+
+
+@functools.cache
+def _read_kernel() -> Any:
+    import cupy
+
+    source = """
+    extern "C" __global__ void read(const uint4* data, long long count, unsigned* sink) {
+      unsigned seen = 0;
+      for (int k = 0; k < 4; ++k) {
+        const long long at = (blockIdx.x * 4ll + k) * blockDim.x + threadIdx.x;
+        if (at < count) { const uint4 v = __ldg(data + at); seen ^= v.x ^ v.y ^ v.z ^ v.w; }
+      }
+      if (seen == 0x9E3779B9) *sink = seen;
+    }"""
+    return cupy.RawKernel(source, "read")
+
+
+def read_limit(byte_count: int) -> float:
+    """The time of a kernel that only reads this many random bytes."""
+    import cupy
+
+    count = -(-byte_count // 16)
+    data, sink = cupy.random.random(2 * count), cupy.zeros(1, np.uint32)
+    launch = functools.partial(
+        _read_kernel(), (-(-count // 1024),), (256,), (data, np.int64(count), sink)
+    )
+    launch()
+    return microseconds(launch, lambda _: cupy.cuda.Device().synchronize())
+
+
+def random_array(seed: int, spec: jax.ShapeDtypeStruct) -> jax.Array:
+    """Floats from 0 to 1, integers over their whole range, and masks that keep two in three."""
+    key = jax.random.key(seed, impl="rbg")
+    if jnp.issubdtype(spec.dtype, jnp.integer):
+        return jax.random.bits(key, spec.shape, f"uint{8 * spec.dtype.itemsize}").view(spec.dtype)
+    values = jax.random.uniform(key, spec.shape)
+    return values < 2 / 3 if spec.dtype == bool else values.astype(spec.dtype)
+
+
+@dataclasses.dataclass
+class Race:
+    """Programs that do one job on the same random inputs.
+
+    Attributes:
+      check: Raises if a contender, given by name, has the wrong output for the inputs.
+      others: Times what is not a compiled JAX program.
+    """
+
+    label: str
+    inputs: Sequence[jax.ShapeDtypeStruct]
+    programs: dict[str, jax.stages.Lowered]
+    check: Callable[[str, Sequence[jax.Array], Any], None]
+    others: Callable[[Sequence[jax.Array]], Times] = lambda _: {}
+
+
+def run(races: Sequence[Race]) -> Iterator[tuple[str, Times]]:
+    def maker(specs: Sequence[jax.ShapeDtypeStruct]) -> jax.stages.Lowered:
+        def make() -> list[jax.Array]:
+            return [random_array(seed, spec) for seed, spec in enumerate(specs)]
+
+        return jax.jit(make, out_shardings=[spec.sharding for spec in specs]).lower()
+
+    # All compiling is over before any timing starts.
+    with concurrent.futures.ThreadPoolExecutor() as pool:
+        makers = [pool.submit(maker(race.inputs).compile) for race in races]
+        compiled = [{k: pool.submit(p.compile) for k, p in race.programs.items()} for race in races]
+    for race, make, programs in zip(races, makers, compiled, strict=True):
+        inputs, times = make.result()(), {}
+        for name, program in programs.items():
+            call = functools.partial(program.result(), *inputs)
+            race.check(name, inputs, jax.block_until_ready(call()))
+            times[name] = microseconds(call)
+        times |= race.others(inputs)
+        print(race.label, {name: round(value, 1) for name, value in times.items()}, flush=True)
+        yield race.label, times
+
+
+def spec(shape: Sequence[int], dtype: str, platform: str = "gpu") -> jax.ShapeDtypeStruct:
+    sharding = jax.sharding.SingleDeviceSharding(jax.devices(platform)[0])
+    return jax.ShapeDtypeStruct(tuple(shape), jnp.dtype(dtype), sharding=sharding)
+
+
+def describe(shape: Sequence[int], dtype: str) -> str:
+    return f"{dtype} {'x'.join(map(str, shape))}"
+
+
+def table(headings: Sequence[str], rows: Sequence[Sequence[str | float | None]]) -> str:
+    def cell(value: str | float | None) -> str:
+        return "" if value is None else value if isinstance(value, str) else f"{value:,.0f}"
+
+    lines = [headings, ["---", *["--:"] * (len(headings) - 1)], *rows]
+    return "\n".join(f"| {' | '.join(map(cell, line))} |" for line in lines)

@@ -1,0 +1,66 @@
+"""Checks and times everything, then rewrites the tables and the chart of docs/performance.md.
+
+Needs an NVIDIA GPU, CuPy and Matplotlib.
+"""
+
+import argparse
+import importlib
+import os
+import pathlib
+import re
+import sys
+
+ROOT = pathlib.Path(__file__).parent.parent
+SUITES = ["pointwise"]
+
+
+def draw(bars: dict[str, dict[str, float]], path: pathlib.Path) -> None:
+    import matplotlib.pyplot as plt
+
+    figure, rows = plt.subplots(
+        len(bars), figsize=(7.5, 1.3 * len(bars)), layout="constrained", squeeze=False
+    )
+    for (axes,), (job, times) in zip(rows, bars.items(), strict=True):
+        colours = ["tab:green", *["silver"] * (len(times) - 1)]
+        axes.bar_label(axes.barh(list(times), times.values(), color=colours), fmt=" {:,.0f} µs")
+        axes.set_title(job.replace("`", ""), loc="left", fontsize=10, fontweight="bold")
+        axes.set(xticks=[], xlim=(0, 1.15 * max(times.values())), frame_on=False)
+        axes.tick_params(length=0)
+        axes.invert_yaxis()
+    figure.savefig(path, dpi=110)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", choices=SUITES, help="run one suite, and leave the chart alone")
+    parser.add_argument("--output", type=pathlib.Path, default=ROOT / "docs", help="a folder")
+    arguments = parser.parse_args()
+    os.environ.setdefault("XLA_PYTHON_CLIENT_MEM_FRACTION", "0.5")  # The peers need room too.
+    sys.path.append(str(ROOT / "tests"))  # For the float64 references.
+
+    import jax
+
+    from jax_nppstats import _extension
+
+    sections = {
+        "machine": f"{jax.devices('gpu')[0].device_kind}, {os.cpu_count()} CPU cores, "
+        f"JAX {jax.__version__}, NPP {_extension.load().npp_version()}."
+    }
+    bars = {}
+    for suite in [arguments.only] if arguments.only else SUITES:
+        tables, headline = importlib.import_module(suite).measure()
+        sections |= tables
+        bars |= headline
+
+    page = (ROOT / "docs/performance.md").read_text()
+    for name, text in sections.items():
+        page = re.sub(
+            rf"(<!-- {name} -->\n).*?(<!-- end -->)", rf"\g<1>{text}\n\2", page, flags=re.S
+        )
+    (arguments.output / "performance.md").write_text(page)
+    if not arguments.only:
+        draw(bars, arguments.output / "performance.png")
+
+
+if __name__ == "__main__":
+    main()

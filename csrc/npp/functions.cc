@@ -1,0 +1,113 @@
+#include "npp/functions.h"
+
+#include <nppcore.h>
+#include <nppi_statistics_functions.h>
+
+#include <algorithm>
+#include <stdexcept>
+#include <tuple>
+
+namespace nppstats::npp {
+namespace {
+
+template <bool condition, class... Values>
+auto only_if(Values... values) {
+  if constexpr (condition) {
+    return std::tuple(values...);
+  } else {
+    return std::tuple();
+  }
+}
+
+// Every parameter list is a selection from this one. A wrong row below does not compile.
+template <auto function, class T, class Result, int images, Masking masking>
+NppStatus invoke(const Arguments& a) {
+  return std::apply(
+      function,
+      std::tuple_cat(only_if<images == 2>(static_cast<const T*>(a.x), a.step),
+                     std::tuple(static_cast<const T*>(a.ref), a.step),
+                     only_if<masking != Masking::kNone>(a.mask, a.size.width), std::tuple(a.size),
+                     only_if<masking == Masking::kMaskAndChannel>(a.channel_of_interest),
+                     std::tuple(static_cast<Result*>(a.result), a.scratch, a.context)));
+}
+
+// A family is four arguments: its name, the scratch query's spelling of it, the number of images
+// and the result type.
+// clang-format off
+#define ROW(type, layout, masking, channels, results, name, stem, images, Result)             \
+  {"nppi" #name "_" #type "_" #layout "_Ctx", images, Masking::masking, channels,             \
+   sizeof(Npp##type), results * sizeof(Result),                                               \
+   invoke<nppi##name##_##type##_##layout##_Ctx, Npp##type, Result, images, Masking::masking>, \
+   nppi##stem##GetBufferHostSize_##type##_##layout##_Ctx}
+
+#define GREY(t, ...) ROW(t, C1R, kNone, 1, 1, __VA_ARGS__)
+#define GREY_OR_RGB(t, ...) GREY(t, __VA_ARGS__), ROW(t, C3R, kNone, 3, 3, __VA_ARGS__)
+#define PLAIN(t, ...) GREY_OR_RGB(t, __VA_ARGS__), ROW(t, C4R, kNone, 4, 4, __VA_ARGS__)
+#define NO_ALPHA(t, ...) ROW(t, AC4R, kNone, 4, 3, __VA_ARGS__)
+#define MASKED(t, ...) \
+  ROW(t, C1MR, kMask, 1, 1, __VA_ARGS__), ROW(t, C3CMR, kMaskAndChannel, 3, 1, __VA_ARGS__)
+#define EVERY_LAYOUT(...) PLAIN(__VA_ARGS__), NO_ALPHA(__VA_ARGS__), MASKED(__VA_ARGS__)
+#define NORM_BUT_16S_AC4R(...)                                                           \
+  EVERY_LAYOUT(8u, __VA_ARGS__, Npp64f), EVERY_LAYOUT(16u, __VA_ARGS__, Npp64f),         \
+  EVERY_LAYOUT(32f, __VA_ARGS__, Npp64f), MASKED(8s, __VA_ARGS__, Npp64f),               \
+  PLAIN(16s, __VA_ARGS__, Npp64f)
+#define NORM(...) NORM_BUT_16S_AC4R(__VA_ARGS__), NO_ALPHA(16s, __VA_ARGS__, Npp64f)
+#define POOLED(t, f)                                                                     \
+  GREY(t, f, f, 2, Npp64f), ROW(t, C2R, kNone, 2, 1, f, f, 2, Npp64f),                   \
+  ROW(t, C3R, kNone, 3, 1, f, f, 2, Npp64f), ROW(t, C4R, kNone, 4, 1, f, f, 2, Npp64f)
+#define ERROR(f)                                                                         \
+  POOLED(8u, f), POOLED(8s, f), POOLED(16u, f), POOLED(16s, f), POOLED(16sc, f),         \
+  POOLED(32u, f), POOLED(32s, f), POOLED(32sc, f), POOLED(32f, f), POOLED(32fc, f), POOLED(64f, f)
+
+constexpr Function kFunctions[] = {
+    NORM(Norm_L1, NormL1, 1), NORM(NormDiff_L1, NormDiffL1, 2), NORM(NormRel_L1, NormRelL1, 2),
+    NORM(Norm_L2, NormL2, 1), NORM(NormDiff_L2, NormDiffL2, 2), NORM(NormRel_L2, NormRelL2, 2),
+    NORM(NormDiff_Inf, NormDiffInf, 2),
+    // The two functions left out here misread negative values.
+    NORM_BUT_16S_AC4R(Norm_Inf, NormInf, 1), NORM_BUT_16S_AC4R(NormRel_Inf, NormRelInf, 2),
+    GREY(32s, Norm_Inf, NormInf, 1, Npp64f),
+    ERROR(MaximumError), ERROR(MaximumRelativeError),
+    ERROR(AverageError), ERROR(AverageRelativeError),
+    GREY_OR_RGB(8u, MSE, MSE, 2, Npp32f), GREY_OR_RGB(8u, PSNR, PSNR, 2, Npp32f),
+};
+// clang-format on
+
+void check(NppStatus status, const char* what, std::string_view symbol) {
+  if (status == NPP_SUCCESS) return;
+  // A number, since NPP has renumbered its status names within one soname.
+  throw std::runtime_error(what + std::string(symbol) + " failed with status " +
+                           std::to_string(status) + " in NPP " + version());
+}
+
+}  // namespace
+
+void Function::call(const Arguments& arguments) const { check(invoke(arguments), "", symbol); }
+
+size_t Function::scratch_bytes(NppiSize size, const NppStreamContext& context) const {
+  size_t bytes = 0;
+  check(query_scratch(size, &bytes, context), "the scratch query of ", symbol);
+  return bytes;
+}
+
+const Function& find(std::string_view symbol) {
+  const auto* found = std::find_if(std::begin(kFunctions), std::end(kFunctions),
+                                   [&](const Function& f) { return f.symbol == symbol; });
+  if (found == std::end(kFunctions)) {
+    throw std::invalid_argument(std::string(symbol) + " is not a bound NPP function");
+  }
+  return *found;
+}
+
+std::vector<std::string_view> symbols() {
+  std::vector<std::string_view> names;
+  for (const Function& function : kFunctions) names.push_back(function.symbol);
+  return names;
+}
+
+std::string version() {
+  const NppLibraryVersion* running = nppGetLibVersion();
+  return std::to_string(running->major) + "." + std::to_string(running->minor) + "." +
+         std::to_string(running->build);
+}
+
+}  // namespace nppstats::npp

@@ -1,0 +1,42 @@
+"""`python -m jax_nppstats`: versions, devices, and which backends work here."""
+
+import importlib.metadata
+import platform
+
+import jax
+import numpy as np
+
+import jax_nppstats as nps
+from jax_nppstats import _extension
+from jax_nppstats._arrays import Backend
+
+
+def _extension_status() -> str:
+    try:
+        return f"loaded, with NPP {_extension.load().npp_version()}"
+    except ImportError as error:
+        return str(error)
+
+
+def _backend_status(backend: Backend) -> str:
+    black, grey = np.zeros((8, 8), np.uint8), np.full((8, 8), 16, np.uint8)
+    try:
+        value = float(nps.mse(black, grey, backend=backend))
+    except (ImportError, RuntimeError, ValueError) as error:
+        return f"unavailable ({error})"
+    return "works" if value == 256 else f"WRONG (an MSE of 256 came out as {value})"
+
+
+def main() -> None:
+    for package in ("jax-nppstats", "jax", "jaxlib", "numpy"):
+        print(f"{package}: {importlib.metadata.version(package)}")
+    print(f"Python: {platform.python_version()}")
+    print("devices:", ", ".join(f"{device} ({device.device_kind})" for device in jax.devices()))
+    print("CUDA extension:", _extension_status())
+    backends: tuple[Backend, ...] = ("xla", "npp", "fused")
+    for backend in backends:
+        print(f"backend {backend}:", _backend_status(backend))
+
+
+if __name__ == "__main__":
+    main()

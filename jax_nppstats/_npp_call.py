@@ -1,0 +1,45 @@
+"""The custom call that runs NPP functions over a batch."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+import jax
+
+from jax_nppstats import _extension
+from jax_nppstats._custom_call import custom_call
+from jax_nppstats._primitive import batch_shape, is_static
+
+STREAMS = 16
+_SCRATCH_ALIGNMENT = 256
+
+
+def call_npp(
+    functions: Mapping[str, jax.ShapeDtypeStruct],
+    operands: Sequence[jax.Array],
+    batch_rank: int,
+    parts: tuple[int, ...],
+    masked: bool = False,
+) -> list[jax.Array]:
+    """Returns an array of shape (..., parts, values) for each function.
+
+    Args:
+      functions: Each symbol, with what one call of it writes.
+      operands: `[x], ref, [mask]`, the images as (..., planes, rows, columns, channels).
+      parts: The planes, or the channels of interest, to call each function on.
+    """
+    rows, columns = operands[0].shape[-3:-1]
+    needed = max(_extension.load().npp_scratch_bytes(s, rows, columns) for s in functions)
+    calls = math.prod(batch_shape(operands, batch_rank)) * len(parts) * len(functions)
+    return custom_call(
+        "nppstats_npp",
+        operands,
+        [jax.ShapeDtypeStruct((len(parts), *one.shape), one.dtype) for one in functions.values()],
+        batch_rank=batch_rank,
+        scratch=(
+            min(calls, STREAMS) if is_static([calls]) else STREAMS,
+            math.ceil(needed / _SCRATCH_ALIGNMENT) * _SCRATCH_ALIGNMENT,
+        ),
+        masked=masked,
+        symbols=" ".join(functions),
+        parts=parts,
+    )

@@ -1,0 +1,1 @@
+"""Metrics that treat each pixel alone: formulas over statistics that a backend supplies."""

@@ -1,0 +1,38 @@
+"""Which backend runs a call."""
+
+from collections.abc import Sequence
+
+import jax
+
+from jax_nppstats._pointwise import fused, npp, xla
+from jax_nppstats._pointwise.request import Call, Request
+from jax_nppstats._primitive import require_cuda
+
+_BACKENDS = {"npp": npp.compute, "fused": fused.compute, "xla": xla.compute}
+_REFUSALS = {"npp": npp.refusal, "fused": fused.refusal}
+
+
+def check_named(call: Call) -> None:
+    """Raises if the backend that was asked for by name could not serve the call on any device."""
+    request = call.request
+    if request.backend in _REFUSALS and (reason := _REFUSALS[request.backend](call)):
+        raise ValueError(
+            f'{request.function}: backend="{request.backend}" {reason}; '
+            'pass backend="auto" or "xla"'
+        )
+
+
+def _fastest_on_cuda(call: Call) -> str:
+    converts = any(image.dtype != call.dtype for image in call.images)
+    return "xla" if converts or fused.refusal(call) else "fused"
+
+
+def compute(
+    operands: Sequence[jax.Array], batch_rank: int, request: Request, cuda: bool
+) -> list[jax.Array]:
+    call, backend = Call(operands, batch_rank, request), request.backend
+    if backend == "auto":
+        backend = _fastest_on_cuda(call) if cuda else "xla"
+    if backend != "xla":
+        require_cuda(request.function, backend, cuda)
+    return _BACKENDS[backend](call)

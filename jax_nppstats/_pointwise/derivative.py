@@ -1,0 +1,114 @@
+"""The JVP of the pointwise primitives. Its tangent is plain JAX, from which the rest follows."""
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax.extend.core import Primitive
+from jax.interpreters import ad
+
+from jax_nppstats._images import common_dtype
+from jax_nppstats._pointwise.metrics import DECIBELS, METRICS
+from jax_nppstats._pointwise.request import Call, Request
+from jax_nppstats._pointwise.slopes import Slopes
+from jax_nppstats._pointwise.statistics import take
+from jax_nppstats._primitive import bind, spread_like, standard_promotion
+
+
+def jvp(
+    primitive: Primitive,
+    operands: Sequence[jax.Array],
+    tangents: Sequence[Any],
+    *,
+    batch_rank: int,
+    request: Request,
+) -> tuple[list[jax.Array], list[Any]]:
+    call = Call(operands, batch_rank, request)
+    metrics = [METRICS[name] for name in request.metrics]
+    names = tuple(dict.fromkeys([*request.metrics, *(h for m in metrics for h in m.helpers)]))
+    # XLA can make value and gradient share one read of the images; a custom call cannot.
+    one_pass = request.backend == "auto" and call.is_flat and all(m.local for m in metrics)
+    extended = dataclasses.replace(
+        request, metrics=names, backend="xla" if one_pass else request.backend
+    )
+    outputs = bind(primitive, *operands, batch_rank=batch_rank, request=extended)
+    values = dict(zip(names, outputs, strict=True))
+
+    # Recomputed on the way back, so that nothing of an image's size is kept but the images.
+    tangent_of = jax.checkpoint(
+        functools.partial(_tangents, batch_rank, request), prevent_cse=False
+    )
+    moving = [None if isinstance(tangent, ad.Zero) else tangent for tangent in tangents]
+    return outputs[: len(metrics)], tangent_of(list(operands), moving, values)
+
+
+@standard_promotion()
+def _tangents(
+    batch_rank: int,
+    request: Request,
+    operands: Sequence[jax.Array],
+    tangents: Sequence[jax.Array | None],
+    values: dict[str, jax.Array],
+) -> list[jax.Array]:
+    call = Call(operands, batch_rank, request)
+    layout, real = call.layout, request.result_dtype
+    axes = layout.pixel_axes if request.per_channel else (-3, -2, -1)
+    if call.mask is None:
+        keep, pixels = None, jnp.full((1,) * (batch_rank + 3), layout.pixels, real)
+    else:
+        keep = jnp.expand_dims(call.mask != 0, layout.channel_axis)
+        pixels = jnp.sum(keep, layout.pixel_axes, real, keepdims=True)
+
+    results = []
+    for name in request.metrics:
+        value = values[name]
+        result = jnp.zeros_like(value)
+        if any(tangent is not None for tangent in tangents[: request.images]):
+            counted = keep
+            if not METRICS[name].local:
+                finite = jnp.expand_dims(~jnp.isinf(value), axes)
+                counted = finite if keep is None else keep & finite
+            helpers = [jnp.expand_dims(values[helper], axes) for helper in METRICS[name].helpers]
+            count = call.values_per_result(pixels)
+            result += _through_images(call, name, tangents, helpers, counted, count, axes, value)
+        if name == "psnr" and call.data_range is not None and tangents[-1] is not None:
+            slope = DECIBELS * tangents[-1] / call.data_range
+            counts = ~jnp.isinf(value) & jnp.squeeze(pixels > 0, axes)
+            result += jnp.where(counts, slope[..., None] if request.per_channel else slope, 0)
+        results.append(result)
+    return results
+
+
+def _through_images(
+    call: Call,
+    name: str,
+    tangents: Sequence[jax.Array | None],
+    helpers: Sequence[jax.Array],
+    counted: jax.Array | None,
+    count: jax.Array,
+    axes: tuple[int, ...],
+    value: jax.Array,
+) -> jax.Array:
+    dtype = common_dtype([*call.images, value])
+
+    def prepare(image: jax.Array | None) -> jax.Array:
+        if image is None:
+            return jnp.zeros((1,) * call.images[0].ndim, dtype)
+        image = spread_like(image, value, call.batch_rank)
+        image = take(image, call.request.channels, call.layout.channel_axis).astype(dtype)
+        return image if counted is None else jnp.where(counted, image, 0)
+
+    last = call.request.images - 1
+    slopes = Slopes(prepare(call.images[0]), prepare(call.images[last]), count, axes)
+    dx, dref = prepare(tangents[0]), prepare(tangents[last])
+    metric = METRICS[name]
+    shares = [
+        jnp.sum(slopes.tangent(statistic.source, gradient, dx, dref), axes)
+        for statistic, gradient in zip(
+            metric.statistics, metric.gradient(slopes, *helpers), strict=True
+        )
+    ]
+    return functools.reduce(jnp.add, shares)

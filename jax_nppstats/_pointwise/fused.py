@@ -1,0 +1,124 @@
+"""The pointwise statistics from one pass of the kernel in csrc/pointwise.
+
+The kernel leaves one total for each chunk of an image; XLA merges them on the way to the formula.
+"""
+
+import dataclasses
+import math
+
+import jax
+import jax.numpy as jnp
+
+from jax_nppstats._custom_call import custom_call
+from jax_nppstats._pointwise.request import Call
+from jax_nppstats._pointwise.statistics import Statistic, take
+from jax_nppstats._primitive import is_static
+
+# The first five mirror csrc/pointwise/reduction.h.
+_STATISTICS = (
+    *(Statistic("difference", r) for r in ("sum", "squares", "max")),
+    *(Statistic("reference", r) for r in ("sum", "squares", "max")),
+    *(Statistic("relative", r) for r in ("sum", "max")),
+)
+_TILE_BYTES = 1536
+_MAX_CHUNK_TILES = 32
+_MAX_SEPARATE_CHANNELS = 4
+_MAX_SELECTABLE_CHANNELS = 4096
+_MIN_CHUNK_TILES = 4
+_TOTALS_SHARE = 0.006  # Of the bytes read.
+_TYPES = ("bool", "uint8", "int8", "uint16", "int16", "float16", "bfloat16", "float32")
+
+
+def refusal(call: Call) -> str | None:
+    """Why the kernel cannot serve a call, if it cannot."""
+    layout = call.layout
+    if layout.pairs or call.dtype.name not in _TYPES:
+        return f"takes {', '.join(_TYPES)}, not {'ComplexPairs' if layout.pairs else call.dtype}"
+    if not is_static([layout.pixels]):
+        return "needs a height and width that are not symbolic"
+    if not layout.planar and call.separates_channels and layout.channels > _MAX_SEPARATE_CHANNELS:
+        return (
+            f"keeps up to {_MAX_SEPARATE_CHANNELS} interleaved channels apart (or any number of "
+            f"planes), not {layout.channels}"
+        )
+    if not layout.planar and call.selects_channels and layout.channels > _MAX_SELECTABLE_CHANNELS:
+        return f"selects among {_MAX_SELECTABLE_CHANNELS} interleaved channels at most"
+    return None
+
+
+@dataclasses.dataclass(frozen=True)
+class _View:
+    """An image as (planes, height, width, channels), and what to read of it.
+
+    Attributes:
+      picks: Which of the kernel's totals, by plane and then by channel, the call wants.
+      pooled_channels: The selection, where the kernel has to apply it.
+    """
+
+    shape: tuple[int, int, int, int]
+    planes: range = range(1)
+    picks: tuple[int, ...] = (0,)
+    pooled_channels: tuple[int, ...] = ()
+
+    @property
+    def separate_channels(self) -> int:
+        return self.shape[3] if self.shape[3] <= _MAX_SEPARATE_CHANNELS else 1
+
+
+def _view(call: Call) -> _View:
+    layout, channels = call.layout, call.request.channels
+    if call.is_flat:
+        return _View((1, 1, layout.pixels * layout.channels, 1))
+    if layout.planar:
+        first = min(channels)
+        planes = range(first, max(channels) + 1, math.gcd(*(k - first for k in channels)) or 1)
+        shape = (layout.channels, layout.height, layout.width, 1)
+        return _View(shape, planes, tuple(map(planes.index, channels)))
+    shape = (1, layout.height, layout.width, layout.channels)
+    if layout.channels <= _MAX_SEPARATE_CHANNELS:
+        return _View(shape, picks=channels)
+    return _View(shape, pooled_channels=channels if call.selects_channels else ())
+
+
+def compute(call: Call) -> list[jax.Array]:
+    view, masked = _view(call), call.request.masked
+    wanted = [s for s in _STATISTICS if s in call.request.statistics]
+    flags = sum(1 << _STATISTICS.index(s) for s in wanted) + (masked << len(_STATISTICS))
+
+    # Short chunks balance best. They depend on the image alone, so that no result depends on the
+    # batch around it.
+    plane_bytes = math.prod(view.shape[1:]) * call.dtype.itemsize
+    totals_bytes = 8 * flags.bit_count() * view.separate_channels
+    least_bytes = totals_bytes / _TOTALS_SHARE / len(call.images)
+    tiles = min(max(math.ceil(least_bytes / _TILE_BYTES), _MIN_CHUNK_TILES), _MAX_CHUNK_TILES)
+    chunks = math.ceil(plane_bytes / (tiles * _TILE_BYTES))
+    # Where even one double for each statistic is much, and the totals are within float32's range.
+    narrow = plane_bytes < least_bytes and call.dtype.name not in ("bfloat16", "float32")
+    dtype = call.request.result_dtype if narrow else jnp.float64
+
+    images = [
+        image.astype(call.dtype).reshape(image.shape[: call.batch_rank] + view.shape)
+        for image in call.images
+    ]
+    shape = (flags.bit_count(), len(view.planes), view.separate_channels, chunks)
+    (parts,) = custom_call(
+        "nppstats_pointwise",
+        images if call.mask is None else [*images, call.mask],
+        [jax.ShapeDtypeStruct(shape, dtype)],
+        batch_rank=call.batch_rank,
+        masked=masked,
+        statistics=flags,
+        chunk_tiles=tiles,
+        first_plane=view.planes.start,
+        plane_step=view.planes.step,
+        pooled_channels=view.pooled_channels,
+    )
+    parts = parts.reshape(*parts.shape[:-3], shape[1] * shape[2], chunks).astype(jnp.float64)
+    parts = take(parts, view.picks, -2)
+
+    def total(index: int, statistic: Statistic) -> jax.Array:
+        return call.pool(statistic, statistic.merge(parts[..., index, :, :], -1))
+
+    totals = {statistic: total(index, statistic) for index, statistic in enumerate(wanted)}
+    count = total(-1, Statistic("reference", "sum")) if masked else call.count
+    return [call.evaluate(name, totals, count) for name in call.request.metrics]

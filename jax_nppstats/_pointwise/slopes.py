@@ -1,0 +1,92 @@
+"""Per-pixel pieces of the metrics' derivatives, in plain JAX and the images' own precision."""
+
+import dataclasses
+import functools
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from jax_nppstats._pointwise.statistics import Source, Statistic
+
+
+def divide(values: jax.Array, size: jax.Array) -> jax.Array:
+    """values / size for a real size >= 0, and 0 where the size is 0 or infinite.
+
+    Both are first brought near 1, since the derivative of a quotient squares its denominator.
+    """
+    usable = ~((size < jnp.finfo(size.dtype).tiny) | jnp.isinf(size))
+    size = jnp.where(usable, size, 1)
+    scale = lax.stop_gradient(1 / size)
+    return jnp.where(usable, values, 0) * scale * (1 / (size * scale))
+
+
+def _direction(values: jax.Array) -> jax.Array:
+    return divide(values, jnp.abs(values)) if jnp.iscomplexobj(values) else jnp.sign(values)
+
+
+def along(gradient: jax.Array, tangent: jax.Array) -> jax.Array:
+    return jnp.real(jnp.conj(gradient) * tangent)
+
+
+@dataclasses.dataclass(frozen=True)
+class Slopes:
+    """Two images, with the pixels that do not count set to 0.
+
+    Attributes:
+      count: How many values each result counts.
+      axes: The axes that a result reduces.
+    """
+
+    x: jax.Array
+    ref: jax.Array
+    count: jax.Array
+    axes: tuple[int, ...]
+
+    @functools.cached_property
+    def _larger(self) -> jax.Array:
+        return jnp.maximum(jnp.abs(self.x), jnp.abs(self.ref))
+
+    def values(self, source: Source) -> jax.Array:
+        """The source with its sign or phase."""
+        if source == "relative":
+            return divide(jnp.abs(self.x - self.ref), self._larger)
+        return self.x - self.ref if source == "difference" else self.ref
+
+    def finite_values(self, source: Source) -> jax.Array:
+        values = self.values(source)
+        return jnp.where(jnp.isinf(values), 0, values)
+
+    def tangent(
+        self, source: Source, gradient: jax.Array, dx: jax.Array, dref: jax.Array
+    ) -> jax.Array:
+        """Each pixel's share of a result's tangent, given the gradient for a source."""
+        if source != "relative":
+            return along(gradient, dx - dref if source == "difference" else dref)
+        away = _direction(self.x - self.ref)
+        x_share = (1 + jnp.sign(jnp.abs(self.x) - jnp.abs(self.ref))) / 2
+        ratio = self.values(source)
+
+        def part(image: jax.Array, sign: int, share: jax.Array, tangent: jax.Array) -> jax.Array:
+            slope = sign * away - ratio * share * _direction(image)
+            return along(divide(slope * gradient, self._larger), tangent)
+
+        return part(self.x, 1, x_share, dx) + part(self.ref, -1, 1 - x_share, dref)
+
+    def of_norm(self, statistic: Statistic, norm: jax.Array | None = None) -> jax.Array:
+        """The gradient of a source's L1, L2 or maximum norm. Only L2 needs the norm's value."""
+        values = self.values(statistic.source)
+        if statistic.reduction == "squares":
+            assert norm is not None
+            return divide(values, norm)
+        if statistic.reduction == "sum":
+            return _direction(values)
+
+        magnitude = lax.stop_gradient(jnp.abs(values))
+        peak = jnp.max(magnitude, self.axes, keepdims=True)
+        if statistic.source == "relative" or jnp.iscomplexobj(values):
+            # Equal quotients and moduli can be rounded apart, even from themselves.
+            peak = peak * (1 - 4 * float(jnp.finfo(peak.dtype).eps))
+        ties = (~(magnitude < peak)).astype(peak.dtype)
+        share = ties / jnp.sum(ties, self.axes, keepdims=True)
+        return _direction(values) * share

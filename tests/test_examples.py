@@ -1,0 +1,53 @@
+"""The examples, the environment report and the manual's code, run as a user would."""
+
+import os
+import pathlib
+import re
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from conftest import has_gpu
+
+ROOT = pathlib.Path(__file__).parent.parent
+PAGES = [
+    page
+    for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))
+    if "```python" in page.read_text()
+]
+
+
+def run(*arguments, cwd=None, **environment):
+    command = [sys.executable, *arguments]
+    return subprocess.check_output(command, text=True, cwd=cwd, env=os.environ | environment)
+
+
+def test_evaluate():
+    rows = [line.split() for line in run(ROOT / "examples/evaluate.py").splitlines()[2:]]
+    backends = ["npp", "fused"] if has_gpu() else ["xla"]
+    assert [row[2] for row in rows] == backends * 12
+    scores = np.array([row[3:] for row in rows], float).reshape(3, 4, len(backends), 5)
+    np.testing.assert_allclose(scores[:, :, 0], scores[:, :, -1], atol=2e-4)
+    assert (np.diff(scores[..., 0], axis=1) > 0).all()  # PSNR rises with the JPEG quality.
+
+
+def test_train():
+    output = run(ROOT / "examples/train.py", JAX_NUM_CPU_DEVICES="2")
+    decibels = [float(value) for value in re.findall(r"PSNR (\S+)", output)]
+    assert decibels[0] == pytest.approx(20, abs=0.1) and decibels[-1] > 26
+
+
+def test_environment_report(tmp_path):
+    report = run("-m", "jax_nppstats", cwd=tmp_path)
+    assert "CUDA extension: loaded, with NPP 13." in report and "backend xla: works" in report
+    for backend in ("npp", "fused"):
+        assert f"backend {backend}: {'works' if has_gpu() else 'unavailable'}" in report
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_code_in_the_manual(page, tmp_path):
+    """A page's blocks run as one program. A comment after a `print` is what it prints."""
+    program = "\n".join(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL))
+    promised = re.findall(r"^print\(.*\)  # (.*)$", program, re.MULTILINE)
+    assert promised and run("-c", program, cwd=tmp_path).splitlines() == promised

@@ -1,0 +1,137 @@
+"""Each NPP function is reached by the public call that matches it, and is right."""
+
+import concurrent.futures
+import functools
+import itertools
+import re
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from reference import assert_close, call, cuda_text, expected, random_images
+
+import jax_nppstats as nps
+from jax_nppstats import _extension, _npp_call
+
+TYPES = {
+    **{"8u": "uint8", "8s": "int8", "16u": "uint16", "16s": "int16", "32u": "uint32"},
+    **{"32s": "int32", "32f": "float32", "64f": "float64", "32fc": "complex64"},
+    **{"16sc": "pairs16", "32sc": "pairs32"},
+}
+NORMS = {
+    f"{family}_{order}": f"{name}_{order.lower()}"
+    for family, name in [("Norm", "norm"), ("NormDiff", "norm_diff"), ("NormRel", "norm_rel")]
+    for order in ("L1", "L2", "Inf")
+}
+ERRORS = {
+    "MaximumError": "maximum_error",
+    "AverageError": "average_error",
+    "MaximumRelativeError": "maximum_relative_error",
+    "AverageRelativeError": "average_relative_error",
+}
+NAMES = {**NORMS, **ERRORS, "MSE": "mse", "PSNR": "psnr"}
+FAULTY = [("Norm_Inf", "16s", "AC4R"), ("NormRel_Inf", "16s", "AC4R")]
+ROWS = [
+    *itertools.product(NORMS, ["8u", "16u", "16s", "32f"], ["C1R", "C3R", "C4R", "AC4R"]),
+    *itertools.product(NORMS, ["8u", "8s", "16u", "32f"], ["C1MR", "C3CMR"]),
+    ("Norm_Inf", "32s", "C1R"),
+    *itertools.product(ERRORS, TYPES, ["C1R", "C2R", "C3R", "C4R"]),
+    *itertools.product(["MSE", "PSNR"], ["8u"], ["C1R", "C3R"]),
+]
+GROUPS = pytest.mark.parametrize(("kind", "layout"), sorted({row[1:] for row in ROWS}))
+
+
+def symbol(family, kind, layout):
+    return f"nppi{family}_{kind}_{layout}_Ctx"
+
+
+def symbols_in(function, *arguments):
+    return set(re.findall(r"nppi\w+_Ctx", cuda_text(function, *arguments)))
+
+
+def cases(rng, kind, layout, size):
+    """For each family that has this type and layout: its name, the public call, and the truth."""
+    shape = (3, *size, int(re.search(r"\d", layout)[0]))
+    x, ref = (random_images(rng, shape, TYPES[kind]) for _ in range(2))
+    mask = rng.random(shape[:3]) < 0.7 if "M" in layout else None
+    for family in [row[0] for row in ROWS if row[1:] == (kind, layout)]:
+        options = {"per_channel": family not in ERRORS, "mask": mask}
+        options["channels"] = {"AC4R": (0, 1, 2), "C3CMR": 1}.get(layout)
+        run = functools.partial(call, NAMES[family], backend="npp", **options)
+        yield family, run, (x, ref), expected(NAMES[family], x, ref, **options)
+
+
+def test_the_extension_binds_these_functions():
+    assert len(ROWS) == 395 + len(FAULTY)
+    bound = {s for s in _extension.load().npp_symbols() if not re.search("SSIM|Quality", s)}
+    assert bound == {symbol(*row) for row in ROWS if row not in FAULTY}
+
+
+@GROUPS
+def test_a_matching_call_lowers_to_its_function(rng, kind, layout):
+    with jax.enable_x64(kind == "64f"):
+        for family, run, images, _ in cases(rng, kind, layout, (5, 7)):
+            called = "C4R" if (family, kind, layout) in FAULTY else layout
+            assert symbol(family, kind, called) in symbols_in(run, *images)
+
+
+@pytest.mark.gpu
+@GROUPS
+@pytest.mark.parametrize("size", [(1, 1), (131, 257)])
+def test_each_function_matches_the_reference(rng, kind, layout, size):
+    families, runs, images, truths = zip(*cases(rng, kind, layout, size), strict=True)
+    with jax.enable_x64(kind == "64f"):
+        results = jax.jit(lambda *images: [run(*images) for run in runs])(*images[0])
+    for family, result, truth in zip(families, results, truths, strict=True):
+        assert_close(NAMES[family], result, truth)
+
+
+def test_npps_psnr_serves_only_the_default_range():
+    x = np.zeros((4, 4), np.uint8)
+    ranged = functools.partial(nps.psnr, data_range=100, backend="npp")
+    assert symbols_in(ranged, x, x) == {"nppiMSE_8u_C1R_Ctx"}
+
+
+def test_scratch_does_not_grow_with_the_batch():
+    def scratch(batch):
+        x = jax.ShapeDtypeStruct((batch, 127, 64, 3), np.uint8)
+        text = cuda_text(functools.partial(nps.norm_diff, backend="npp"), x, x)
+        return re.search(r"-> \(tensor<\w+xf64>, (tensor<\w+xui8>)\)", text)[1]
+
+    assert scratch(16) == scratch(5000)
+
+
+def test_rows_past_npps_int_step_are_refused():
+    x = jax.ShapeDtypeStruct((1, 2**29), np.float32)
+    with pytest.raises(ValueError, match="rows under 2 GiB"):
+        jax.eval_shape(functools.partial(nps.norm, backend="npp"), x)
+
+
+@pytest.mark.gpu
+def test_a_failure_names_the_function_and_spoils_no_later_call():
+    name = "nppiNorm_L1_8u_C1R_Ctx"
+
+    def too_tall(image):
+        functions = {name: jax.ShapeDtypeStruct((1,), np.float64)}
+        return _npp_call.call_npp(functions, [image], 1, (0,))
+
+    with jax.enable_x64(True), pytest.raises(RuntimeError, match=f"{name} failed with status"):
+        jax.block_until_ready(jax.jit(too_tall)(jnp.ones((2, 1, 3_000_000, 1, 1), np.uint8)))
+    for backend in ("npp", "fused"):
+        assert nps.norm(np.ones((3, 3), np.uint8), 1, backend=backend) == 9
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("captured", [False, True], ids=["launched", "captured"])
+@pytest.mark.parametrize("name", ["npp", "fused"])
+def test_threads_and_graph_replay_give_the_same_bits(rng, name, captured):
+    score = functools.partial(nps.norm_rel, per_channel=True, backend=name)
+    inputs = [jnp.asarray(random_images(rng, (2, 37, 65, 67, 3), "float32")) for _ in range(8)]
+    inputs = [(pair[0], pair[1]) for pair in inputs]
+    alone = [np.asarray(score(*pair)) for pair in inputs]
+    options = {"xla_gpu_graph_min_graph_size": 1 if captured else 1000}
+    compiled = jax.jit(score, compiler_options=options)
+    with concurrent.futures.ThreadPoolExecutor(8) as pool:
+        together = list(pool.map(lambda pair: np.asarray(compiled(*pair)), inputs * 5))
+    np.testing.assert_array_equal(together, alone * 5)
