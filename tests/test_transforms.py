@@ -112,7 +112,7 @@ jax.monitoring.register_event_listener(lambda event, **_: print(event))
 print("norm", nps.norm(np.ones((3, 3), np.uint8), backend={backend!r}))
 """
     for event in ("cache_misses", "cache_hits"):
-        output = subprocess.check_output([sys.executable, "-c", program], text=True)
+        output = subprocess.check_output([sys.executable, "-P", "-c", program], text=True)
         assert event in output and "norm 3.0" in output
 
 
@@ -140,4 +140,4 @@ import sys, jax, jax_nppstats
 jax.config.update("jax_num_cpu_devices", 2)  # Raises once a backend has started.
 print("jax_nppstats._native" in sys.modules)
 """
-    assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "False"
+    assert subprocess.check_output([sys.executable, "-P", "-c", program], text=True).strip() == "False"
