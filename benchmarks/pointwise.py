@@ -65,7 +65,7 @@ def case(metric: str, dtype: str, shape: tuple[int, ...], traits: str = "") -> C
 
 CASES = [
     *(case("mse", dtype, HD) for dtype in ("uint8", "int16", "bfloat16", "float32")),
-    *(case("mse", "uint8", shape) for shape in (ODD, (2048, 224, 224, 3), TINY)),
+    *(case("mse", "uint8", shape) for shape in (ODD, (900, 224, 224, 3), TINY)),
     case("mse", "uint8", (150_000, 32, 32, 1)),
     case("mse", "uint8", (50_000, 31, 33, 3)),
     case("mse", "float32", (1, 4320, 7680, 3)),

@@ -78,7 +78,16 @@ def test_wide_integers_neither_wrap_nor_round(x64, dtype):
 
 
 @pytest.mark.parametrize(
-    "shape", [(1501, 2003, 1), (1, 1_000_003, 1), (1_000_003, 1, 1), (9, 16381, 3), (65521, 9, 3)]
+    "shape",
+    [
+        (1501, 2003, 1),
+        (1, 1_000_003, 1),
+        (1_000_003, 1, 1),
+        (9, 8191, 3),
+        (131, 8191, 1),
+        (9, 16381, 3),
+        (65521, 9, 3),
+    ],
 )
 @pytest.mark.parametrize(("dtype", "a", "b"), [("float32", 0.7, 0.1), ("uint8", 255, 2)])
 def test_long_sums_do_not_drift(backend, shape, dtype, a, b):

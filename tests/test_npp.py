@@ -52,9 +52,11 @@ def symbols_in(function, *arguments):
 
 def cases(rng, kind, layout, size):
     """For each family that has this type and layout: its name, the public call, and the truth."""
-    shape = (3, *size, int(re.search(r"\d", layout)[0]))
+    shape = (7, *size, int(re.search(r"\d", layout)[0]))
     x, ref = (random_images(rng, shape, TYPES[kind]) for _ in range(2))
-    mask = rng.random(shape[:3]) < 0.7 if "M" in layout else None
+    a, b = jax.tree.leaves((x, ref))
+    a[3], a[4], b[4], b[5] = b[3], 0, 0, 0  # Equal images, two blank ones, and a blank reference.
+    mask = rng.random(shape[:3]) < np.c_[[0.7] * 6 + [0]][..., None] if "M" in layout else None
     for family in [row[0] for row in ROWS if row[1:] == (kind, layout)]:
         options = {"per_channel": family not in ERRORS, "mask": mask}
         options["channels"] = {"AC4R": (0, 1, 2), "C3CMR": 1}.get(layout)

@@ -140,4 +140,6 @@ import sys, jax, jax_nppstats
 jax.config.update("jax_num_cpu_devices", 2)  # Raises once a backend has started.
 print("jax_nppstats._native" in sys.modules)
 """
-    assert subprocess.check_output([sys.executable, "-P", "-c", program], text=True).strip() == "False"
+    assert (
+        subprocess.check_output([sys.executable, "-P", "-c", program], text=True).strip() == "False"
+    )

@@ -38,7 +38,7 @@ struct Device {
     context.nSharedMemPerBlock = attribute(cudaDevAttrMaxSharedMemoryPerBlock);
     context.nCudaDevAttrComputeCapabilityMajor = attribute(cudaDevAttrComputeCapabilityMajor);
     context.nCudaDevAttrComputeCapabilityMinor = attribute(cudaDevAttrComputeCapabilityMinor);
-    context.nStreamFlags = cudaStreamNonBlocking;
+    context.nStreamFlags = cudaStreamNonBlocking;  // As XLA's are; a capture forbids asking.
   }
 
   NppStreamContext context{};
@@ -64,7 +64,6 @@ void fork_and_join(cudaStream_t origin, int count,
 
   std::vector<NppStreamContext> contexts(count, device.context);
   contexts[0].hStream = origin;
-  NPPSTATS_CUDA(cudaStreamGetFlags, origin, &contexts[0].nStreamFlags);
   if (side_count > 0) NPPSTATS_CUDA(cudaEventRecord, device.sides[0].event, origin);
   for (size_t k = 0; k < side_count; ++k) {
     NPPSTATS_CUDA(cudaStreamWaitEvent, device.sides[k].stream, device.sides[0].event);

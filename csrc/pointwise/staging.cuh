@@ -14,11 +14,11 @@ __device__ void copy_async(uint8_t* to, const uint8_t* from, int count) {
 #if __CUDA_ARCH__ >= 800
   const unsigned address = __cvta_generic_to_shared(to);
   if constexpr (kCached) {
-    asm volatile("cp.async.ca.shared.global [%0], [%1], 16, %2;" ::"r"(address), "l"(from),
+    asm volatile("cp.async.ca.shared.global.L2::128B [%0], [%1], 16, %2;" ::"r"(address), "l"(from),
                  "r"(count)
                  : "memory");
   } else {
-    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(address), "l"(from),
+    asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;" ::"r"(address), "l"(from),
                  "r"(count)
                  : "memory");
   }
@@ -39,7 +39,7 @@ class Staged {
   static constexpr int kWords = (kBytes + 3) / 4;
   static constexpr int kTileBytes = 32 * kBytes;
   // With room for a misaligned start, and for the last lane's look ahead.
-  static constexpr int kBufferBytes = kTileBytes + 32;
+  static constexpr int kBufferBytes = (kTileBytes + 255) / 128 * 128;
 
   // `reused` says that neighbouring warps read the same range, so that it is worth caching.
   __device__ Staged(const uint8_t* start, int length, bool reused)
@@ -49,7 +49,7 @@ class Staged {
         reused_(reused) {}
 
   __device__ void fetch_next(uint8_t* buffer, int lane) {
-    const int span = kTileBytes + (shift_ ? 16 : 0);
+    const int span = kTileBytes + (shift_ + 15) / 16 * 16;
     if (left_ < span) {
       copy<false, true>(buffer + 16 * lane, next_ + 16 * lane, span - 16 * lane, left_ - 16 * lane);
     } else if (reused_) {
@@ -63,10 +63,10 @@ class Staged {
 
   __device__ void read(const uint8_t* buffer, int lane, uint32_t (&words)[kWords]) const {
     if constexpr (kBytes % 16 == 0) {
-      if (shift_ == 0) {
+      if (shift_ % 16 == 0) {
 #pragma unroll
         for (int k = 0; k < kWords; k += 4) {
-          const uint4 v = *reinterpret_cast<const uint4*>(buffer + lane * kBytes + 4 * k);
+          const uint4 v = *reinterpret_cast<const uint4*>(buffer + shift_ + lane * kBytes + 4 * k);
           words[k] = v.x, words[k + 1] = v.y, words[k + 2] = v.z, words[k + 3] = v.w;
         }
         return;
@@ -84,7 +84,7 @@ class Staged {
   template <bool kCached, bool kEndsHere>
   __device__ static void copy(uint8_t* to, const uint8_t* from, int span, int left = 0) {
 #pragma unroll
-    for (int k = 0; k <= kTileBytes; k += 512) {
+    for (int k = 0; k < kTileBytes + 16; k += 512) {
       if (k + 512 <= kTileBytes || k < span) {
         copy_async<kCached>(to + k, from + k, kEndsHere ? max(min(left - k, 16), 0) : 16);
       }

@@ -30,7 +30,7 @@ def _fastest_on_cuda(call: Call) -> str:
 def compute(
     operands: Sequence[jax.Array], batch_rank: int, request: Request, cuda: bool
 ) -> list[jax.Array]:
-    call, backend = Call(operands, batch_rank, request), request.backend
+    call, backend = Call(operands, batch_rank, request, cuda), request.backend
     if backend == "auto":
         backend = _fastest_on_cuda(call) if cuda else "xla"
     if backend != "xla":

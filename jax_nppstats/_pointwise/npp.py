@@ -25,7 +25,8 @@ class _Plan:
 
     Attributes:
       readings: One for each statistic; for NormRel, one that stands for both.
-      witnesses: Sums, which unlike NPP's maxima and quotients do not skip a NaN.
+      witnesses: What shows that a reading is wrong. For floats it is a sum, since NPP's maxima and
+        quotients skip NaN; for integers the reference's norm, since NormRel takes 0 for 1.
     """
 
     readings: dict[Statistic, Reading]
@@ -50,10 +51,15 @@ def _plan(call: Call, name: str) -> _Plan | None:
     readings = {statistic: reading for statistic, reading in found.items() if reading}
     if len(readings) < len(found):
         return None
-    skips_nan = any(word in readings[first].family for word in ("Inf", "Maximum", "Rel"))
-    if not (skips_nan and jnp.issubdtype(call.dtype, jnp.inexact)):
+    family = readings[first].family
+    if not jnp.issubdtype(call.dtype, jnp.inexact):
+        witness = statistics[1] if family.startswith("NormRel") else None
+    elif any(word in family for word in ("Inf", "Maximum", "Rel")):
+        witness = Statistic("reference" if first.source == "reference" else "difference", "sum")
+    else:
+        witness = None
+    if witness is None:
         return _Plan(readings, {})
-    witness = Statistic("reference" if first.source == "reference" else "difference", "sum")
     reading = npp_plan.cheapest(call, witness)
     return _Plan(readings, {witness: reading}) if reading else None
 
@@ -140,6 +146,8 @@ def _metric(call: Call, name: str, plan: _Plan, results: dict[Reading, jax.Array
     first, *others = METRICS[name].statistics
     for statistic, reading in plan.witnesses.items():
         witness = _total(call, statistic, reading, results[reading])
+        if statistic in others and statistic.source == "reference":
+            totals[statistic] = jnp.minimum(witness, 1)
         # An infinite difference makes its relative error inf / inf.
         spoilt = ~jnp.isfinite(witness) if first.source == "relative" else jnp.isnan(witness)
         totals[first] = jnp.where(spoilt, jnp.nan, totals[first])

@@ -39,7 +39,7 @@ _FAMILIES: dict[Statistic, tuple[str, ...]] = {
 }
 _MAX_ROWS = 65535  # Much taller images fail to launch.
 _MAX_ROW_BYTES = 2**31 - 1
-_MAX_MSE_COLUMNS = 16384  # MSE and PSNR sum a row in float32, and drift on much longer ones.
+_MAX_MSE_COLUMNS = 8192  # MSE and PSNR sum a row in 32 float32 lanes, which round beyond this.
 
 
 @dataclasses.dataclass(frozen=True)

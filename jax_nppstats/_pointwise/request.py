@@ -38,8 +38,10 @@ class Request:
 class Call:
     """A request beside its operands, or beside their types while only those are known."""
 
-    def __init__(self, operands: Sequence[Any], batch_rank: int, request: Request) -> None:
-        self.request, self.batch_rank = request, batch_rank
+    def __init__(
+        self, operands: Sequence[Any], batch_rank: int, request: Request, cuda: bool = False
+    ) -> None:
+        self.request, self.batch_rank, self.cuda = request, batch_rank, cuda
         self.images = list(operands[: request.images])
         self.mask = operands[request.images] if request.masked else None
         self.data_range = operands[-1] if "psnr" in request.metrics else None

@@ -1,6 +1,6 @@
 """The pointwise statistics in plain JAX, for every platform."""
 
-import functools
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
@@ -45,23 +45,34 @@ def _term(statistic: Statistic, magnitude: jax.Array, small_integers: bool) -> j
 
 
 def _reduce_together(
-    terms: list[tuple[Statistic, jax.Array]], axes: tuple[int, ...]
+    arrays: list[jax.Array], steps: list[Callable[..., jax.Array]], axes: tuple[int, ...]
 ) -> list[jax.Array]:
-    """One loop for all terms, which XLA would otherwise read the images once each for."""
-    statistic, first = terms[0]
-    if len(terms) == 1 and jnp.issubdtype(first.dtype, jnp.floating):
-        return [statistic.merge(first, axes)]
-    # On the CPU a lone integer reduction stores its input first; one of two does not.
-    padded = terms * 2 if len(terms) == 1 else terms
-    arrays = jnp.broadcast_arrays(*(array for _, array in padded))
-    steps = [lax.max if s.reduction == "max" else lax.add for s, _ in padded]
-    totals = lax.reduce(
-        list(arrays),
+    """One loop for all arrays, which XLA would otherwise read the images once each for."""
+    return lax.reduce(
+        list(jnp.broadcast_arrays(*arrays)),
         [jnp.zeros((), array.dtype) for array in arrays],
         lambda left, right: [step(a, b) for step, a, b in zip(steps, left, right, strict=True)],
-        [axis % first.ndim for axis in axes],
+        [axis % arrays[0].ndim for axis in axes],
     )
-    return totals[: len(terms)]
+
+
+def _reduce(
+    call: Call, terms: list[tuple[Statistic, jax.Array]], axes: tuple[int, ...]
+) -> list[jax.Array]:
+    statistics, arrays = call.request.statistics, [array for _, array in terms]
+    steps = [lax.max if statistic.reduction == "max" else lax.add for statistic, _ in terms]
+    if call.cuda:
+        return _reduce_together(arrays, steps, axes)
+    # On the CPU, XLA hands simple float sums to a vectorised library.
+    simple = all(s.reduction != "max" and s.source != "relative" for s in statistics)
+    whole = call.mask is None and len(terms) == len(statistics)
+    if simple and whole and jnp.issubdtype(call.dtype, jnp.floating):
+        return [jnp.sum(array, axes) for array in arrays]
+    if len(terms) > 1:
+        return _reduce_together(arrays, steps, axes)
+    # Any other lone reduction would store its input first. A companion that is used prevents that.
+    total, non_zero = _reduce_together([*arrays, arrays[0] != 0], [*steps, lax.bitwise_or], axes)
+    return [jnp.where(non_zero, total, 0)]
 
 
 def _widen(call: Call, image: jax.Array) -> jax.Array:
@@ -73,15 +84,15 @@ def _widen(call: Call, image: jax.Array) -> jax.Array:
 
 
 def _pieces(call: Call, image: jax.Array) -> list[jax.Array]:
-    """The counted channels as arrays of shape (..., channels, rows, columns)."""
+    """The counted channels as arrays of shape (..., [channels], rows, columns)."""
     layout, channels = call.layout, call.request.channels
     if layout.planar:
         return [take(image, channels, -3)]
     if call.is_flat:
-        return [image.reshape(*image.shape[:-3], 1, layout.height, layout.width * layout.channels)]
+        return [image.reshape(*image.shape[:-2], layout.width * layout.channels)]
     if len(channels) <= 4:
         # Far faster than a reduction that keeps so short a last axis.
-        return [image[..., None, :, :, channel] for channel in channels]
+        return [image[..., channel] for channel in channels]
     return [jnp.moveaxis(take(image, channels), -1, -3)]
 
 
@@ -89,28 +100,31 @@ def compute(call: Call) -> list[jax.Array]:
     images = [_widen(call, image) for image in call.images]
     small_integers = jnp.issubdtype(images[0].dtype, jnp.integer) and call.dtype.itemsize <= 2
     statistics = call.request.statistics
+    xs, refs = _pieces(call, images[0]), _pieces(call, images[-1])
+    has_channel_axis = xs[0].ndim == call.batch_rank + 3
 
     terms, magnitude_types = [], {}
-    for x, ref in zip(_pieces(call, images[0]), _pieces(call, images[-1]), strict=True):
-        magnitude = functools.cache(functools.partial(_magnitude, x=x, ref=ref))
+    for x, ref in zip(xs, refs, strict=True):
         for statistic in statistics:
-            counted = magnitude(statistic.source)
+            counted = _magnitude(statistic.source, x, ref)
             if call.mask is not None:
-                counted = jnp.where(call.mask[..., None, :, :] != 0, counted, 0)
+                keep = call.mask[..., None, :, :] if has_channel_axis else call.mask
+                counted = jnp.where(keep != 0, counted, 0)
             magnitude_types[statistic] = counted.dtype
             terms.append((statistic, _term(statistic, counted, small_integers)))
 
     # Rows first gives the CPU something to run in parallel, even for one image.
-    columns = terms[0][1].shape[-1]
-    by_rows = is_static([columns]) and columns >= _LONG_ROW
-    reduced = _reduce_together(terms, (-1,) if by_rows else (-2, -1))
-    totals = {}
-    for index, statistic in enumerate(statistics):
-        pieces = reduced[index :: len(statistics)]
-        if statistic.reduction == "max":
-            pieces = [piece.view(magnitude_types[statistic]) for piece in pieces]
-        pieces = [piece.astype(jnp.float64) for piece in pieces]
-        if by_rows:
-            pieces = [statistic.merge(piece, -1) for piece in pieces]
-        totals[statistic] = call.pool(statistic, jnp.concatenate(pieces, -1))
+    by_rows = is_static(xs[0].shape[-1:]) and xs[0].shape[-1] >= _LONG_ROW
+    reduced = _reduce(call, terms, (-1,) if by_rows else (-2, -1))
+
+    def total(statistic: Statistic, piece: jax.Array) -> jax.Array:
+        piece = piece.view(magnitude_types[statistic]) if statistic.reduction == "max" else piece
+        piece = piece.astype(jnp.float64)
+        piece = statistic.merge(piece, -1) if by_rows else piece
+        return piece if has_channel_axis else piece[..., None]
+
+    totals = {
+        s: call.pool(s, jnp.concatenate([total(s, p) for p in reduced[k :: len(statistics)]], -1))
+        for k, s in enumerate(statistics)
+    }
     return [call.evaluate(name, totals, call.count) for name in call.request.metrics]
