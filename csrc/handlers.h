@@ -5,6 +5,9 @@
 namespace nppstats {
 
 XLA_FFI_DECLARE_HANDLER_SYMBOL(NppHandler);
+XLA_FFI_DECLARE_HANDLER_SYMBOL(NppUncapturedHandler);
 XLA_FFI_DECLARE_HANDLER_SYMBOL(PointwiseHandler);
+XLA_FFI_DECLARE_HANDLER_SYMBOL(SsimHandler);
+XLA_FFI_DECLARE_HANDLER_SYMBOL(SsimGradientHandler);
 
 }  // namespace nppstats

@@ -5,6 +5,7 @@
 
 #include "handlers.h"
 #include "npp/functions.h"
+#include "ssim/job.h"
 
 namespace nb = nanobind;
 
@@ -16,13 +17,23 @@ NB_MODULE(_native, module) {
 
   module.def("handlers", [] {
     nb::dict handlers;
-    handlers["nppstats_npp"] = nb::capsule(reinterpret_cast<void*>(NppHandler));
-    handlers["nppstats_pointwise"] = nb::capsule(reinterpret_cast<void*>(PointwiseHandler));
+    const auto add = [&](const char* target, XLA_FFI_Handler* handler) {
+      handlers[target] = nb::capsule(reinterpret_cast<void*>(handler));
+    };
+    add("nppstats_npp", NppHandler);
+    add("nppstats_npp_uncaptured", NppUncapturedHandler);
+    add("nppstats_pointwise", PointwiseHandler);
+    add("nppstats_ssim", SsimHandler);
+    add("nppstats_ssim_gradient", SsimGradientHandler);
     return handlers;
   });
   module.def("npp_version", &npp::version);
   module.def("npp_symbols", &npp::symbols);
   module.def("npp_scratch_bytes", [](std::string_view symbol, int height, int width) {
     return npp::find(symbol).scratch_bytes({width, height}, {});
+  });
+  module.def("ssim_sums_shape", [](int height, int width, int channels, bool planar, int window) {
+    const ssim::Tiling tiling = ssim::tile({height, width, channels, planar}, channels, window, 1);
+    return std::vector{channels, tiling.tiles, tiling.steps};
   });
 }

@@ -1,6 +1,6 @@
 """Image norms and error metrics for JAX, on NVIDIA NPP, fused CUDA kernels or plain JAX."""
 
-from jax_nppstats import primitives
+from jax_nppstats import npp, primitives
 from jax_nppstats._arrays import ComplexPairs
 from jax_nppstats._pointwise.api import (
     average_error,
@@ -16,6 +16,7 @@ from jax_nppstats._pointwise.api import (
     psnr,
     rmse,
 )
+from jax_nppstats._ssim.api import ms_ssim, ssim, ssim_map
 
 __all__ = [
     "ComplexPairs",
@@ -25,11 +26,15 @@ __all__ = [
     "mae",
     "maximum_error",
     "maximum_relative_error",
+    "ms_ssim",
     "mse",
     "norm",
     "norm_diff",
     "norm_rel",
+    "npp",
     "primitives",
     "psnr",
     "rmse",
+    "ssim",
+    "ssim_map",
 ]

@@ -122,13 +122,22 @@ def as_data_range(function: str, value: ArrayLike | None) -> Array | None:
 
 
 def as_index(function: str, name: str, value: Any, expected: str = "an int") -> int:
-    if isinstance(value, bool | np.bool_ | jax.core.Tracer) or not _is_index(value):
+    if isinstance(value, bool | np.bool_ | jax.core.Tracer) or not _is_scalar(value, "iu"):
         raise TypeError(f"{function}: {name} must be {expected} known when tracing, got {value!r}")
     return operator.index(value)
 
 
-def _is_index(value: Any) -> bool:
-    return np.ndim(value) == 0 and np.asarray(value).dtype.kind in "iu"
+def _is_scalar(value: Any, kinds: str) -> bool:
+    return np.ndim(value) == 0 and np.asarray(value).dtype.kind in kinds
+
+
+def as_size(function: str, name: str, value: Any, may_be_zero: bool = False) -> float:
+    if isinstance(value, jax.core.Tracer) or not _is_scalar(value, "iuf"):
+        raise TypeError(f"{function}: {name} must be a number known when tracing, got {value!r}")
+    if not (0 < value < np.inf or (may_be_zero and value == 0)):
+        least = "at least" if may_be_zero else "above"
+        raise ValueError(f"{function}: {name} must be finite and {least} 0, got {value}")
+    return float(value)
 
 
 def as_flag(function: str, name: str, value: Any) -> bool:

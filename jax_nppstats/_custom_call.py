@@ -26,7 +26,7 @@ def custom_call(
     *,
     batch_rank: int,
     scratch: tuple[int, ...] | None = None,
-    **attributes: int | float | str | tuple[int, ...],
+    **attributes: int | float | str | tuple[float, ...],
 ) -> list[jax.Array]:
     """For use inside a lowering.
 
@@ -94,9 +94,13 @@ def _sharding_attributes(
     }
 
 
+def _array_attribute(values: tuple[float, ...]) -> np.ndarray:
+    return np.asarray(values, np.float64 if values and isinstance(values[0], float) else np.int64)
+
+
 def _lower(ctx: Any, *values: Any, target: str, results: Any, attributes: Any) -> Any:
     options = {
-        name: np.asarray(value, np.int64) if isinstance(value, tuple) else value
+        name: _array_attribute(value) if isinstance(value, tuple) else value
         for name, value in attributes
     }
     batch = results[0].shape[: options["batch_rank"]]

@@ -34,6 +34,15 @@ class Layout:
         return self.height * self.width
 
     @property
+    def shape(self) -> tuple[int, int, int]:
+        size = (self.height, self.width)
+        return (self.channels, *size) if self.planar else (*size, self.channels)
+
+    @property
+    def halved(self) -> "Layout":
+        return dataclasses.replace(self, height=(self.height + 1) // 2, width=(self.width + 1) // 2)
+
+    @property
     def channel_axis(self) -> int:
         return -3 if self.planar else -1
 
@@ -100,6 +109,25 @@ def check_images(
             "(only leading batch axes broadcast)"
         )
     return arrays, layouts[0]
+
+
+def check_real_images(
+    function: str, images: Mapping[str, jax.Array | ComplexPairs], channel_axis: ChannelAxis
+) -> tuple[dict[str, jax.Array], Layout]:
+    for name, image in images.items():
+        if isinstance(image, ComplexPairs) or jnp.iscomplexobj(image):
+            raise TypeError(
+                f"{function}: {name} is complex; pass a real image, such as its modulus"
+            )
+    return check_images(function, images, channel_axis)
+
+
+def in_given_layout(
+    function: str, image: jax.Array, given_shape: tuple[int, ...], channel_axis: ChannelAxis
+) -> jax.Array:
+    """Takes away the channel axis that `check_images` gave to a grey image."""
+    grey = resolve_channel_axis(function, "x", given_shape, channel_axis) is None
+    return jnp.squeeze(image, -3) if grey else image
 
 
 def common_dtype(images: Sequence[jax.Array]) -> np.dtype:

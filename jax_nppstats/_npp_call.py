@@ -10,6 +10,7 @@ from jax_nppstats._custom_call import custom_call
 from jax_nppstats._primitive import batch_shape, is_static
 
 STREAMS = 16
+MAX_ROWS = 65535  # Much taller images fail to launch.
 _SCRATCH_ALIGNMENT = 256
 
 
@@ -19,6 +20,7 @@ def call_npp(
     batch_rank: int,
     parts: tuple[int, ...],
     masked: bool = False,
+    concurrent: bool = True,
 ) -> list[jax.Array]:
     """Returns an array of shape (..., parts, values) for each function.
 
@@ -26,17 +28,19 @@ def call_npp(
       functions: Each symbol, with what one call of it writes.
       operands: `[x], ref, [mask]`, the images as (..., planes, rows, columns, channels).
       parts: The planes, or the channels of interest, to call each function on.
+      concurrent: Whether the functions are known to be safe on several streams and in a graph.
     """
     rows, columns = operands[0].shape[-3:-1]
     needed = max(_extension.load().npp_scratch_bytes(s, rows, columns) for s in functions)
     calls = math.prod(batch_shape(operands, batch_rank)) * len(parts) * len(functions)
+    streams = STREAMS if concurrent else 1
     return custom_call(
-        "nppstats_npp",
+        "nppstats_npp" if concurrent else "nppstats_npp_uncaptured",
         operands,
         [jax.ShapeDtypeStruct((len(parts), *one.shape), one.dtype) for one in functions.values()],
         batch_rank=batch_rank,
         scratch=(
-            min(calls, STREAMS) if is_static([calls]) else STREAMS,
+            min(calls, streams) if is_static([calls]) else streams,
             math.ceil(needed / _SCRATCH_ALIGNMENT) * _SCRATCH_ALIGNMENT,
         ),
         masked=masked,

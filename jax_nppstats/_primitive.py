@@ -122,12 +122,27 @@ def batched_primitive(
     return primitive
 
 
+def refuse(function: str, backend: str, reason: str | None) -> None:
+    """Raises if there is a reason why a backend that was asked for by name cannot serve."""
+    if reason:
+        raise ValueError(f'{function}: backend="{backend}" {reason}; pass backend="auto" or "xla"')
+
+
 def require_cuda(function: str, backend: str, cuda: bool) -> None:
     if not cuda:
         raise ValueError(
             f'{function}: backend="{backend}" needs an NVIDIA GPU, but this computation is for '
             'another platform; pass backend="auto" or "xla", or put the images on a GPU'
         )
+
+
+def sum_to(cotangent: jax.Array, aval: Any) -> jax.Array:
+    """The transpose of broadcasting an operand of this type over a batch."""
+    axes = [k for k, extent in enumerate(aval.shape) if extent != cotangent.shape[k]]
+    summed = jnp.sum(cotangent, axes, keepdims=True).astype(aval.dtype)
+    return (
+        jax.sharding.reshard(summed, aval.sharding) if aval.sharding.mesh.explicit_axes else summed
+    )
 
 
 def spread_like(image: jax.Array, result: jax.Array, batch_rank: int) -> jax.Array:

@@ -47,8 +47,9 @@ def pytest_runtest_setup(item):
 
 
 def pytest_generate_tests(metafunc):
-    if "backend" in metafunc.fixturenames:
-        metafunc.parametrize("backend", ["xla", "npp", "fused"] if has_gpu() else ["xla"])
+    for name, on_gpu in [("backend", ["npp", "fused"]), ("ssim_backend", ["fused"])]:
+        if name in metafunc.fixturenames:
+            metafunc.parametrize(name, ["xla", *on_gpu] if has_gpu() else ["xla"])
 
 
 @pytest.fixture

@@ -58,6 +58,11 @@ NppStatus invoke(const Arguments& a) {
 #define ERROR(f)                                                                         \
   POOLED(8u, f), POOLED(8s, f), POOLED(16u, f), POOLED(16s, f), POOLED(16sc, f),         \
   POOLED(32u, f), POOLED(32s, f), POOLED(32sc, f), POOLED(32f, f), POOLED(32fc, f), POOLED(64f, f)
+#define QUALITY_INDEX(t) GREY(t, QualityIndex, QualityIndex, 2, Npp32f)
+
+// The quality index has its result's type in its name too.
+using Npp8u32f = Npp8u;
+using Npp16u32f = Npp16u;
 
 constexpr Function kFunctions[] = {
     NORM(Norm_L1, NormL1, 1), NORM(NormDiff_L1, NormDiffL1, 2), NORM(NormRel_L1, NormRelL1, 2),
@@ -69,6 +74,10 @@ constexpr Function kFunctions[] = {
     ERROR(MaximumError), ERROR(MaximumRelativeError),
     ERROR(AverageError), ERROR(AverageRelativeError),
     GREY_OR_RGB(8u, MSE, MSE, 2, Npp32f), GREY_OR_RGB(8u, PSNR, PSNR, 2, Npp32f),
+    GREY_OR_RGB(8u, SSIM, SSIM, 2, Npp32f), GREY_OR_RGB(8u, WMSSSIM, WMSSSIM, 2, Npp32f),
+    GREY(8u, MSSSIM, MSSSIM, 2, Npp32f),
+    // The forms for several channels are wrong.
+    QUALITY_INDEX(8u32f), QUALITY_INDEX(16u32f), QUALITY_INDEX(32f),
 };
 // clang-format on
 

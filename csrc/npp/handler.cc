@@ -83,17 +83,22 @@ void call_npp(cudaStream_t stream, ffi::RemainingArgs operands, ffi::RemainingRe
   });
 }
 
+auto binding() {
+  return ffi::Ffi::Bind()
+      .Ctx<ffi::PlatformStream<cudaStream_t>>()
+      .RemainingArgs()
+      .RemainingRets()
+      .Attr<int64_t>("batch_rank")
+      .Attr<bool>("masked")
+      .Attr<std::string_view>("symbols")
+      .Attr<ffi::Span<const int64_t>>("parts");
+}
+
 }  // namespace
 
-XLA_FFI_DEFINE_HANDLER_SYMBOL(NppHandler, Reporting<call_npp>::call,
-                              ffi::Ffi::Bind()
-                                  .Ctx<ffi::PlatformStream<cudaStream_t>>()
-                                  .RemainingArgs()
-                                  .RemainingRets()
-                                  .Attr<int64_t>("batch_rank")
-                                  .Attr<bool>("masked")
-                                  .Attr<std::string_view>("symbols")
-                                  .Attr<ffi::Span<const int64_t>>("parts"),
+XLA_FFI_DEFINE_HANDLER_SYMBOL(NppHandler, Reporting<call_npp>::call, binding(),
                               {ffi::Traits::kCmdBufferCompatible});
+// For the functions that are not known to survive a graph capture.
+XLA_FFI_DEFINE_HANDLER_SYMBOL(NppUncapturedHandler, Reporting<call_npp>::call, binding());
 
 }  // namespace nppstats

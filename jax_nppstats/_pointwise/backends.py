@@ -6,7 +6,7 @@ import jax
 
 from jax_nppstats._pointwise import fused, npp, xla
 from jax_nppstats._pointwise.request import Call, Request
-from jax_nppstats._primitive import require_cuda
+from jax_nppstats._primitive import refuse, require_cuda
 
 _BACKENDS = {"npp": npp.compute, "fused": fused.compute, "xla": xla.compute}
 _REFUSALS = {"npp": npp.refusal, "fused": fused.refusal}
@@ -15,11 +15,8 @@ _REFUSALS = {"npp": npp.refusal, "fused": fused.refusal}
 def check_named(call: Call) -> None:
     """Raises if the backend that was asked for by name could not serve the call on any device."""
     request = call.request
-    if request.backend in _REFUSALS and (reason := _REFUSALS[request.backend](call)):
-        raise ValueError(
-            f'{request.function}: backend="{request.backend}" {reason}; '
-            'pass backend="auto" or "xla"'
-        )
+    if request.backend in _REFUSALS:
+        refuse(request.function, request.backend, _REFUSALS[request.backend](call))
 
 
 def _fastest_on_cuda(call: Call) -> str:

@@ -9,6 +9,7 @@ from typing import Literal
 import numpy as np
 
 from jax_nppstats import _extension
+from jax_nppstats._npp_call import MAX_ROWS
 from jax_nppstats._pointwise.request import Call
 from jax_nppstats._pointwise.statistics import Statistic
 
@@ -37,7 +38,6 @@ _FAMILIES: dict[Statistic, tuple[str, ...]] = {
     Statistic("relative", "sum"): ("AverageRelativeError",),
     Statistic("relative", "max"): ("MaximumRelativeError",),
 }
-_MAX_ROWS = 65535  # Much taller images fail to launch.
 _MAX_ROW_BYTES = 2**31 - 1
 _MAX_MSE_COLUMNS = 8192  # MSE and PSNR sum a row in 32 float32 lanes, which round beyond this.
 
@@ -112,13 +112,13 @@ def _views(call: Call, squares: bool) -> Iterator[View]:
 
 def _reading(call: Call, view: View, family: str) -> Reading | None:
     planes, rows, columns, channels = view.shape
-    if rows > _MAX_ROWS:
+    if rows > MAX_ROWS:
         # The pixels are dense, so any rows of the same total will do.
         rows, columns = columns, rows
         view = dataclasses.replace(view, shape=(planes, rows, columns, channels))
     pairs = call.layout.pairs and view.copy != "components"
     row_bytes = math.prod([columns, channels, np.dtype(view.dtype).itemsize, 1 + pairs])
-    if rows > _MAX_ROWS or row_bytes > _MAX_ROW_BYTES:
+    if rows > MAX_ROWS or row_bytes > _MAX_ROW_BYTES:
         return None
     if family in ("MSE", "PSNR") and columns > _MAX_MSE_COLUMNS:
         return None

@@ -1,0 +1,1 @@
+"""Structural similarity, at one scale and at several."""

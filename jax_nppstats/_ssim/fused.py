@@ -1,0 +1,121 @@
+"""SSIM and its gradient from the kernels in csrc/ssim, one call for each scale."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from jax_nppstats import _extension
+from jax_nppstats._custom_call import custom_call
+from jax_nppstats._images import common_dtype
+from jax_nppstats._primitive import batch_shape, is_static
+from jax_nppstats._ssim.request import Request
+from jax_nppstats._ssim.xla import halve
+
+_READ_AS_THEY_ARE = ("uint8", "uint16", "float16", "bfloat16", "float32")
+_EXACT_IN_FLOAT32 = ("bool", "int8", "int16")
+_MAX_ROW_VALUES = 2**29 - 1
+
+
+def refusal(operands: Sequence[Any], request: Request) -> str | None:
+    """Why the kernels cannot serve a call, if they cannot."""
+    dtype, layout = common_dtype(operands[:2]), request.layout(operands[0])
+    if request.masked:
+        return "takes no mask"
+    if len(request.weights) not in (7, 11):
+        return f"has windows of 7 and 11, not {len(request.weights)}"
+    if dtype.name not in _READ_AS_THEY_ARE + _EXACT_IN_FLOAT32:
+        return f"takes float32 and types of 8 or 16 bits, not {dtype}"
+    if not is_static(layout.shape):
+        return "needs a height and width that are not symbolic"
+    if layout.width * layout.channels > _MAX_ROW_VALUES:
+        return f"takes rows of up to {_MAX_ROW_VALUES} values"
+    return None
+
+
+class _Pyramid:
+    """The images at each scale, which the forward kernel makes as it goes."""
+
+    def __init__(self, operands: Sequence[jax.Array], batch_rank: int, request: Request) -> None:
+        self.batch_rank, self.request = batch_rank, request
+        x, ref, data_range = operands
+        if x.dtype != ref.dtype or x.dtype.name not in _READ_AS_THEY_ARE:
+            x, ref = x.astype(jnp.float32), ref.astype(jnp.float32)
+        self.images = [(x, ref)]
+        self.data_range, self.origin = data_range.astype(jnp.float32), []
+        if request.scales > 1:
+            origin = (ref[..., 0, 0] if request.planar else ref[..., 0, 0, :]).astype(jnp.float32)
+            self.origin = [origin]
+
+    def call(
+        self,
+        target: str,
+        level: int,
+        images: Sequence[jax.Array],
+        shapes: Sequence[Sequence[int]],
+        *cotangent: jax.Array,
+    ) -> list[jax.Array]:
+        request, rank = self.request, self.batch_rank
+        batch = batch_shape([*images, self.data_range, *cotangent], rank)
+        # The kernels broadcast only their first three operands.
+        whole = [jnp.broadcast_to(a, batch + a.shape[rank:]) for a in (*self.origin, *cotangent)]
+        return custom_call(
+            target,
+            [*images, self.data_range, *whole],
+            [jax.ShapeDtypeStruct(tuple(shape), jnp.float32) for shape in shapes],
+            batch_rank=self.batch_rank,
+            planar=request.planar,
+            weights=request.weights,
+            padded=request.padded,
+            k1=request.k1,
+            k2=request.k2,
+            luminance=level == request.scales - 1,
+            centred=level > 0,
+            map=request.map,
+        )
+
+    def score(self, level: int) -> jax.Array:
+        """Also makes the next scale, if there is one."""
+        images, request = self.images[level], self.request
+        windows, halved = request.windows(images[0]), request.layout(images[0]).halved
+        shape = _extension.load().ssim_sums_shape(
+            windows.height, windows.width, windows.channels, request.planar, len(request.weights)
+        )
+        coarser = [halved.shape] * 2 if level < request.scales - 1 else []
+        sums, *halves = self.call("nppstats_ssim", level, images, [shape, *coarser])
+        if halves:
+            self.images.append((halves[0], halves[1]))
+        return 1 - jnp.sum(sums, (-2, -1), jnp.float64) / windows.pixels
+
+
+def similarity(operands: Sequence[jax.Array], batch_rank: int, request: Request) -> jax.Array:
+    pyramid = _Pyramid(operands, batch_rank, request)
+    if request.map:
+        shape = request.windows(operands[0]).shape
+        return pyramid.call("nppstats_ssim", 0, pyramid.images[0], [shape])[0]
+    return jnp.stack([pyramid.score(level) for level in range(request.scales)], -2)
+
+
+def image_gradients(
+    operands: Sequence[jax.Array], cotangent: jax.Array, batch_rank: int, request: Request
+) -> list[jax.Array]:
+    """For the images that `request.moving` names."""
+    pyramid = _Pyramid(operands, batch_rank, request)
+    for level in range(request.scales - 1):
+        pyramid.score(level)  # XLA merges these with the forward pass's calls.
+
+    gradients: list[jax.Array] = []
+    for level, images in reversed(list(enumerate(pyramid.images))):
+        layout, windows = request.layout(images[0]), request.windows(images[0])
+        weight = cotangent if request.map else cotangent[..., level, :] / windows.pixels
+        # SSIM is symmetric, so the kernel need only know the gradient by its first image.
+        ordered = images[::-1] if request.moving == (1,) else images
+        shapes = [layout.shape] * len(request.moving)
+        own = pyramid.call(
+            "nppstats_ssim_gradient", level, ordered, shapes, weight.astype(jnp.float32)
+        )
+        spread = jax.linear_transpose(functools.partial(halve, axes=layout.pixel_axes), own[0])
+        gradients = [a + spread(b)[0] for a, b in zip(own, gradients, strict=False)] or own
+    return gradients

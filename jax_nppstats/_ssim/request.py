@@ -1,0 +1,52 @@
+"""One checked call of SSIM: the parameter of its primitives."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from jax_nppstats._images import Layout
+
+
+@dataclasses.dataclass(frozen=True)
+class Request:
+    """The operands are `x, ref, data_range, [mask]`.
+
+    The result for an image is its map, or else of shape (scales, channels): the mean SSIM of the
+    coarsest scale, after the mean contrast and structure of each finer one.
+
+    Attributes:
+      weights: The window along one axis.
+      padded: Whether the images are surrounded by zeros, or the windows stay inside.
+      moving: For a derivative, the positions of the operands that it is taken by.
+    """
+
+    function: str
+    backend: str
+    result_dtype: np.dtype
+    planar: bool
+    masked: bool
+    weights: tuple[float, ...] = dataclasses.field(repr=False)
+    padded: bool
+    k1: float
+    k2: float
+    scales: int
+    map: bool
+    moving: tuple[int, ...] = ()
+
+    @property
+    def operand_count(self) -> int:
+        return 3 + self.masked
+
+    def layout(self, image: Any) -> Layout:
+        return Layout.of(image.shape, self.planar)
+
+    def windows(self, image: Any) -> Layout:
+        """Where the window fits on an image."""
+        layout, lost = self.layout(image), 0 if self.padded else len(self.weights) - 1
+        return dataclasses.replace(layout, height=layout.height - lost, width=layout.width - lost)
+
+
+def working_dtype(images: Sequence[Any]) -> np.dtype:
+    return np.dtype(np.float64 if any(a.dtype.itemsize == 8 for a in images) else np.float32)
