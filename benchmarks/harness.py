@@ -78,6 +78,7 @@ class Race:
     Attributes:
       check: Raises if a contender, given by name, has the wrong output for the inputs.
       others: Times what is not a compiled JAX program.
+      prepare: From independent random arrays to the inputs.
     """
 
     label: str
@@ -85,18 +86,19 @@ class Race:
     programs: dict[str, jax.stages.Lowered]
     check: Callable[[str, Sequence[jax.Array], Any], None]
     others: Callable[[Sequence[jax.Array]], Times] = lambda _: {}
+    prepare: Callable[..., Sequence[jax.Array]] = lambda *arrays: arrays
 
 
 def run(races: Sequence[Race]) -> Iterator[tuple[str, Times]]:
-    def maker(specs: Sequence[jax.ShapeDtypeStruct]) -> jax.stages.Lowered:
+    def maker(race: Race) -> jax.stages.Lowered:
         def make() -> list[jax.Array]:
-            return [random_array(seed, spec) for seed, spec in enumerate(specs)]
+            return list(race.prepare(*(random_array(*pair) for pair in enumerate(race.inputs))))
 
-        return jax.jit(make, out_shardings=[spec.sharding for spec in specs]).lower()
+        return jax.jit(make, out_shardings=[spec.sharding for spec in race.inputs]).lower()
 
     # All compiling is over before any timing starts.
     with concurrent.futures.ThreadPoolExecutor() as pool:
-        makers = [pool.submit(maker(race.inputs).compile) for race in races]
+        makers = [pool.submit(maker(race).compile) for race in races]
         compiled = [{k: pool.submit(p.compile) for k, p in race.programs.items()} for race in races]
     for race, make, programs in zip(races, makers, compiled, strict=True):
         inputs, times = make.result()(), {}

@@ -23,6 +23,7 @@ NB_MODULE(_native, module) {
     add("nppstats_npp", NppHandler);
     add("nppstats_npp_uncaptured", NppUncapturedHandler);
     add("nppstats_pointwise", PointwiseHandler);
+    add("nppstats_resize", ResizeHandler);
     add("nppstats_ssim", SsimHandler);
     add("nppstats_ssim_gradient", SsimGradientHandler);
     return handlers;

@@ -2,6 +2,7 @@
 
 from jax_nppstats import npp, primitives
 from jax_nppstats._arrays import ComplexPairs
+from jax_nppstats._color import luma
 from jax_nppstats._pointwise.api import (
     average_error,
     average_relative_error,
@@ -16,6 +17,7 @@ from jax_nppstats._pointwise.api import (
     psnr,
     rmse,
 )
+from jax_nppstats._resize.api import resize
 from jax_nppstats._ssim.api import ms_ssim, ssim, ssim_map
 
 __all__ = [
@@ -23,6 +25,7 @@ __all__ = [
     "average_error",
     "average_relative_error",
     "compare",
+    "luma",
     "mae",
     "maximum_error",
     "maximum_relative_error",
@@ -34,6 +37,7 @@ __all__ = [
     "npp",
     "primitives",
     "psnr",
+    "resize",
     "rmse",
     "ssim",
     "ssim_map",

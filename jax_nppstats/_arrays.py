@@ -131,13 +131,18 @@ def _is_scalar(value: Any, kinds: str) -> bool:
     return np.ndim(value) == 0 and np.asarray(value).dtype.kind in kinds
 
 
-def as_size(function: str, name: str, value: Any, may_be_zero: bool = False) -> float:
+def as_number(function: str, name: str, value: Any) -> float:
     if isinstance(value, jax.core.Tracer) or not _is_scalar(value, "iuf"):
         raise TypeError(f"{function}: {name} must be a number known when tracing, got {value!r}")
+    return float(value)
+
+
+def as_size(function: str, name: str, value: Any, may_be_zero: bool = False) -> float:
+    value = as_number(function, name, value)
     if not (0 < value < np.inf or (may_be_zero and value == 0)):
         least = "at least" if may_be_zero else "above"
         raise ValueError(f"{function}: {name} must be finite and {least} 0, got {value}")
-    return float(value)
+    return value
 
 
 def as_flag(function: str, name: str, value: Any) -> bool:

@@ -39,16 +39,15 @@ class Layout:
         return (self.channels, *size) if self.planar else (*size, self.channels)
 
     @property
-    def halved(self) -> "Layout":
-        return dataclasses.replace(self, height=(self.height + 1) // 2, width=(self.width + 1) // 2)
-
-    @property
     def channel_axis(self) -> int:
         return -3 if self.planar else -1
 
     @property
     def pixel_axes(self) -> tuple[int, int]:
         return (-2, -1) if self.planar else (-3, -2)
+
+    def resized(self, size: tuple[int, int]) -> "Layout":
+        return dataclasses.replace(self, height=size[0], width=size[1])
 
     @classmethod
     def of(cls, shape: Sequence[int], planar: bool, pairs: bool = False) -> "Layout":

@@ -2,6 +2,7 @@
 
 from jax_nppstats._npp_scores import npp_score_p
 from jax_nppstats._pointwise.primitive import compare_p, norm_p
+from jax_nppstats._resize.primitive import resize_p
 from jax_nppstats._ssim.primitive import ssim_jvp_p, ssim_p, ssim_vjp_p
 
-__all__ = ["compare_p", "norm_p", "npp_score_p", "ssim_jvp_p", "ssim_p", "ssim_vjp_p"]
+__all__ = ["compare_p", "norm_p", "npp_score_p", "resize_p", "ssim_jvp_p", "ssim_p", "ssim_vjp_p"]

@@ -2,6 +2,7 @@
 // planes, separate channels, chunks).
 #include <bitset>
 
+#include "element_types.h"
 #include "ffi_support.h"
 #include "handlers.h"
 #include "pointwise/reduction.h"
@@ -10,22 +11,6 @@ namespace nppstats {
 namespace {
 
 using pointwise::Reduction;
-
-auto launcher_for(ffi::DataType type) -> void (*)(const Reduction&, cudaStream_t) {
-  // clang-format off
-  switch (type) {
-    case ffi::PRED:
-    case ffi::U8: return pointwise::launch<uint8_t>;
-    case ffi::S8: return pointwise::launch<int8_t>;
-    case ffi::U16: return pointwise::launch<uint16_t>;
-    case ffi::S16: return pointwise::launch<int16_t>;
-    case ffi::F16: return pointwise::launch<__half>;
-    case ffi::BF16: return pointwise::launch<__nv_bfloat16>;
-    case ffi::F32: return pointwise::launch<float>;
-    default: throw std::invalid_argument("the fused reduction has no kernel for this type");
-  }
-  // clang-format on
-}
 
 void select_channels(Reduction& job, ffi::Span<const int64_t> channels) {
   require(job.channels <= pointwise::kMaxSelectableChannels, "too many channels to select from");
@@ -78,7 +63,10 @@ void reduce(cudaStream_t stream, ffi::RemainingArgs operands, ffi::Result<ffi::A
           result.extent(2) == (job.channels > pointwise::kMaxSeparateChannels ? 1 : job.channels),
       "the result has the wrong shape");
   narrow(result.extent(1) * result.extent(3) * job.batch.size, "a chunk count");
-  if (job.batch.size > 0) launcher_for(images.ref.type())(job, stream);
+  if (job.batch.size == 0) return;
+  with_element_type(images.ref.type(), [&](auto tag) {
+    pointwise::launch<typename decltype(tag)::Type>(job, stream);
+  });
 }
 
 }  // namespace

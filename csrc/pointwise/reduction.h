@@ -6,9 +6,6 @@
 
 #include "batch.h"
 
-struct __half;
-struct __nv_bfloat16;
-
 namespace nppstats::pointwise {
 
 // Results come in this order. _pointwise/fused.py has the same list.

@@ -79,7 +79,8 @@ class _Pyramid:
     def score(self, level: int) -> jax.Array:
         """Also makes the next scale, if there is one."""
         images, request = self.images[level], self.request
-        windows, halved = request.windows(images[0]), request.layout(images[0]).halved
+        windows, layout = request.windows(images[0]), request.layout(images[0])
+        halved = layout.resized(((layout.height + 1) // 2, (layout.width + 1) // 2))
         shape = _extension.load().ssim_sums_shape(
             windows.height, windows.width, windows.channels, request.planar, len(request.weights)
         )

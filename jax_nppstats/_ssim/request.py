@@ -45,7 +45,7 @@ class Request:
     def windows(self, image: Any) -> Layout:
         """Where the window fits on an image."""
         layout, lost = self.layout(image), 0 if self.padded else len(self.weights) - 1
-        return dataclasses.replace(layout, height=layout.height - lost, width=layout.width - lost)
+        return layout.resized((layout.height - lost, layout.width - lost))
 
 
 def working_dtype(images: Sequence[Any]) -> np.dtype:

@@ -1,0 +1,1 @@
+"""Nearest and bilinear scaling, with exact coordinates."""

@@ -1,0 +1,52 @@
+"""The resize primitive. It is linear but for its fill, and its transpose is itself with a flag."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+from jax.interpreters import ad
+
+from jax_nppstats._images import Layout
+from jax_nppstats._primitive import batched_primitive, bind, sum_to
+from jax_nppstats._resize import fused, xla
+from jax_nppstats._resize.taps import Request
+
+
+def _results(operands: Sequence[Any], request: Request) -> list[jax.ShapeDtypeStruct]:
+    size = request.source if request.transposed else request.target
+    layout = Layout.of(operands[0].shape, request.planar).resized(size)
+    return [jax.ShapeDtypeStruct(layout.shape, operands[0].dtype)]
+
+
+def _compute(
+    operands: Sequence[jax.Array], batch_rank: int, request: Request, cuda: bool
+) -> list[jax.Array]:
+    (image,) = operands
+    if request.transposed:
+        return [xla.transpose(image, request)]
+    if cuda and fused.serves(image, request):
+        return [fused.resize(image, batch_rank, request)]
+    return [xla.resize(image, request)]
+
+
+resize_p = batched_primitive("resize", _results, _compute)
+
+
+def _jvp(operands: Any, tangents: Any, *, batch_rank: int, request: Request) -> Any:
+    linear = dataclasses.replace(request, fill=None if request.fill is None else 0.0)
+    return (
+        bind(resize_p, *operands, batch_rank=batch_rank, request=request),
+        bind(resize_p, *tangents, batch_rank=batch_rank, request=linear),
+    )
+
+
+def _transpose(cotangents: Any, image: Any, *, batch_rank: int, request: Request) -> Any:
+    flipped = dataclasses.replace(request, transposed=not request.transposed)
+    cotangent = ad.instantiate_zeros(cotangents[0])
+    (result,) = bind(resize_p, cotangent, batch_rank=batch_rank, request=flipped)
+    return [sum_to(result, image.aval)]
+
+
+ad.primitive_jvps[resize_p] = _jvp
+ad.primitive_transposes[resize_p] = _transpose

@@ -1,0 +1,74 @@
+"""Resizing and its transpose in plain JAX. Both are gathers, so neither needs atomics."""
+
+import functools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jax_nppstats._images import Layout
+from jax_nppstats._resize.taps import FILL, Request, Taps
+
+_MAX_UNROLLED_READERS = 8
+
+
+def _along(values: np.ndarray, axis: int) -> np.ndarray:
+    return values.reshape(values.shape + (1,) * (-1 - axis))
+
+
+def _gather(image: jax.Array, indices: np.ndarray, axis: int) -> jax.Array:
+    return jnp.take(image, indices, axis, mode="clip")
+
+
+def _blend(
+    image: jax.Array, taps: Taps, axis: int, fill: float | None, dtype: np.dtype
+) -> jax.Array:
+    def read(indices: np.ndarray) -> jax.Array:
+        values = _gather(image, indices, axis).astype(dtype)
+        return values if fill is None else jnp.where(_along(indices == FILL, axis), fill, values)
+
+    first = read(taps.first)
+    if not taps.share.any():
+        return first
+    second, share = read(taps.second), _along(taps.share, axis)
+    blended = (1 - share).astype(dtype) * first + share.astype(dtype) * second
+    return jnp.where(first == second, first, blended)  # Keeps flat images exactly flat.
+
+
+def _working_dtype(image: jax.Array) -> np.dtype:
+    return np.dtype(np.float64 if image.dtype.itemsize == 8 else np.float32)
+
+
+def resize(image: jax.Array, request: Request) -> jax.Array:
+    taps = [request.taps(0), request.taps(1)]
+    blends = any(one.share.any() for one in taps)
+    dtype = _working_dtype(image) if blends else image.dtype
+    fill = request.fill if blends else None
+    result = image
+    for axis, one in zip(Layout.of(image.shape, request.planar).pixel_axes, taps, strict=True):
+        result = _blend(result, one, axis, fill, dtype)
+    if blends and not jnp.issubdtype(image.dtype, jnp.floating):
+        result = jnp.round(result)
+    return result.astype(image.dtype)
+
+
+def transpose(cotangent: jax.Array, request: Request) -> jax.Array:
+    dtype = _working_dtype(cotangent)
+    result = cotangent.astype(dtype)
+    axes = Layout.of(cotangent.shape, request.planar).pixel_axes
+    # The pass that leaves the less behind goes first.
+    for k in sorted((0, 1), key=lambda k: request.source[k] / request.target[k]):
+        readers, shares = request.taps(k).transposed(request.source[k])
+        if readers.shape[1] > _MAX_UNROLLED_READERS:
+            result = jnp.sum(_weighted(result, readers, shares, axes[k]), axes[k])
+        else:
+            terms = (
+                _weighted(result, *one, axes[k]) for one in zip(readers.T, shares.T, strict=True)
+            )
+            result = functools.reduce(jnp.add, terms)
+    return result.astype(cotangent.dtype)
+
+
+def _weighted(image: jax.Array, indices: np.ndarray, shares: np.ndarray, axis: int) -> jax.Array:
+    weights = _along(shares, axis).astype(image.dtype)
+    return jnp.where(weights > 0, weights * _gather(image, indices, axis), 0)
