@@ -13,6 +13,19 @@ inline void check_cuda(cudaError_t status, const char* what) {
   throw std::runtime_error(std::string(what) + " failed: " + cudaGetErrorString(status));
 }
 
-}  // namespace nppstats
-
 #define NPPSTATS_CUDA(function, ...) ::nppstats::check_cuda(function(__VA_ARGS__), #function)
+
+// XLA makes the stream's device the current one before it calls a handler.
+inline int current_device() {
+  int device;
+  NPPSTATS_CUDA(cudaGetDevice, &device);
+  return device;
+}
+
+inline int device_attribute(cudaDeviceAttr name) {
+  int value;
+  NPPSTATS_CUDA(cudaDeviceGetAttribute, &value, name, current_device());
+  return value;
+}
+
+}  // namespace nppstats

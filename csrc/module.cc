@@ -33,8 +33,10 @@ NB_MODULE(_native, module) {
   module.def("npp_scratch_bytes", [](std::string_view symbol, int height, int width) {
     return npp::find(symbol).scratch_bytes({width, height}, {});
   });
-  module.def("ssim_sums_shape", [](int height, int width, int channels, bool planar, int window) {
-    const ssim::Tiling tiling = ssim::tile({height, width, channels, planar}, channels, window, 1);
-    return std::vector{channels, tiling.tiles, tiling.steps};
+  module.def("ssim_sums_per_channel", [](int height, int width, int channels, bool planar,
+                                         int window) {
+    const ssim::Grid windows(height, width, channels, planar);
+    const ssim::Tiling tiling = ssim::tile(windows, channels, window, 1, ssim::kLeastSharedLimit);
+    return int64_t{tiling.tiles} * tiling.steps;
   });
 }

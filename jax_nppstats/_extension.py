@@ -1,5 +1,6 @@
-"""Loads the CUDA extension on first use and registers its handlers with XLA."""
+"""Loads the CUDA extension and registers its handlers with XLA."""
 
+import contextlib
 import functools
 import importlib
 from types import ModuleType
@@ -34,3 +35,9 @@ def load() -> ModuleType:
         jax.ffi.register_ffi_target(target, handler, platform="CUDA")
         jax.ffi.register_ffi_target_as_batch_partitionable(target)
     return native
+
+
+# Now, so that an exported program finds its handlers. Other platforms do without the extension;
+# whatever needs it calls `load` again, and gets the error then.
+with contextlib.suppress(ImportError):
+    load()

@@ -8,6 +8,7 @@ import sys
 
 import numpy as np
 import pytest
+import skimage
 from conftest import has_gpu
 
 ROOT = pathlib.Path(__file__).parent.parent
@@ -36,6 +37,25 @@ def test_train():
     output = run(ROOT / "examples/train.py", JAX_NUM_CPU_DEVICES="2")
     decibels = [float(value) for value in re.findall(r"PSNR (\S+)", output)]
     assert decibels[0] == pytest.approx(20, abs=0.1) and decibels[-1] > 26
+
+
+def test_fit(tmp_path):
+    output = run(ROOT / "examples/fit.py", cwd=tmp_path)
+    scores = [float(value) for value in re.findall(r"SSIM ([\d.]+)", output)]
+    assert scores[0] < 0.5 and scores[-1] > 0.99
+    assert skimage.io.imread(tmp_path / "fit.png").std() > 10
+
+
+def test_super_resolution():
+    rows = [line.split() for line in run(ROOT / "examples/super_resolution.py").splitlines()[1:]]
+    scores = np.array([row[2:] for row in rows], float).reshape(-1, 2, 2)
+    assert len(scores) == 3 and (scores[:, 1] > scores[:, 0]).all()  # Bilinear beats nearest.
+
+
+def test_depth():
+    rows = [line.split() for line in run(ROOT / "examples/depth.py").splitlines()[2:]]
+    errors = np.array([row[1:] for row in rows], float)
+    assert errors.shape == (3, 3) and (np.diff(errors, axis=0) > 0).all()  # Coarser is worse.
 
 
 def test_environment_report(tmp_path):

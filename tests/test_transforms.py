@@ -134,12 +134,27 @@ def test_an_eager_call_compiles_once(rng, caplog):
     assert sum("Compiling" in message for message in caplog.messages) == 1
 
 
-def test_importing_starts_no_backend_and_loads_no_extension():
+def test_another_process_runs_an_exported_program(backend, tmp_path):
+    score = jax.jit(functools.partial(nps.norm, backend=backend))
+    exported = jax.export.export(score, disabled_checks=TARGETS)(np.ones((3, 3), np.uint8))
+    (tmp_path / "norm").write_bytes(exported.serialize())
     program = """
-import sys, jax, jax_nppstats
-jax.config.update("jax_num_cpu_devices", 2)  # Raises once a backend has started.
-print("jax_nppstats._native" in sys.modules)
+import pathlib, jax, numpy as np, jax_nppstats
+jax.config.update("jax_num_cpu_devices", 2)  # Would raise if the import had started a backend.
+print(jax.export.deserialize(pathlib.Path("norm").read_bytes()).call(np.ones((3, 3), np.uint8)))
 """
-    assert (
-        subprocess.check_output([sys.executable, "-P", "-c", program], text=True).strip() == "False"
-    )
+    assert subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path) == b"3.0\n"
+
+
+def test_without_the_extension_only_cuda_fails():
+    program = """
+import sys
+sys.modules["jax_nppstats._native"] = None
+import jax, numpy as np, jax_nppstats as nps
+x = jax.device_put(np.ones((3, 3), np.uint8), jax.devices("cpu")[0])
+print(nps.norm(x), flush=True)
+jax.jit(nps.norm).trace(x).lower(lowering_platforms=("cuda",))
+"""
+    result = subprocess.run([sys.executable, "-P", "-c", program], capture_output=True, text=True)
+    assert result.stdout == "3.0\n"
+    assert re.search("ImportError: The CUDA extension.*Reinstall", result.stderr)

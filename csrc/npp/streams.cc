@@ -26,18 +26,15 @@ struct SideStream {
 
 struct Device {
   explicit Device(int id) {
-    const auto attribute = [id](cudaDeviceAttr name) {
-      int value;
-      NPPSTATS_CUDA(cudaDeviceGetAttribute, &value, name, id);
-      return value;
-    };
     context.nCudaDeviceId = id;
-    context.nMultiProcessorCount = attribute(cudaDevAttrMultiProcessorCount);
-    context.nMaxThreadsPerMultiProcessor = attribute(cudaDevAttrMaxThreadsPerMultiProcessor);
-    context.nMaxThreadsPerBlock = attribute(cudaDevAttrMaxThreadsPerBlock);
-    context.nSharedMemPerBlock = attribute(cudaDevAttrMaxSharedMemoryPerBlock);
-    context.nCudaDevAttrComputeCapabilityMajor = attribute(cudaDevAttrComputeCapabilityMajor);
-    context.nCudaDevAttrComputeCapabilityMinor = attribute(cudaDevAttrComputeCapabilityMinor);
+    context.nMultiProcessorCount = device_attribute(cudaDevAttrMultiProcessorCount);
+    context.nMaxThreadsPerMultiProcessor = device_attribute(cudaDevAttrMaxThreadsPerMultiProcessor);
+    context.nMaxThreadsPerBlock = device_attribute(cudaDevAttrMaxThreadsPerBlock);
+    context.nSharedMemPerBlock = device_attribute(cudaDevAttrMaxSharedMemoryPerBlock);
+    context.nCudaDevAttrComputeCapabilityMajor =
+        device_attribute(cudaDevAttrComputeCapabilityMajor);
+    context.nCudaDevAttrComputeCapabilityMinor =
+        device_attribute(cudaDevAttrComputeCapabilityMinor);
     context.nStreamFlags = cudaStreamNonBlocking;  // As XLA's are; a capture forbids asking.
   }
 
@@ -47,10 +44,9 @@ struct Device {
 
 // Each host thread has its own side streams. A lock would not do: a stream that has joined a
 // graph capture stays in it until the capture ends, which is after the handler has returned.
-Device& current_device() {
+Device& own_device() {
   thread_local std::map<int, Device> devices;
-  int id;
-  NPPSTATS_CUDA(cudaGetDevice, &id);
+  const int id = current_device();
   return devices.try_emplace(id, id).first->second;
 }
 
@@ -58,7 +54,7 @@ Device& current_device() {
 
 void fork_and_join(cudaStream_t origin, int count,
                    const std::function<void(const std::vector<NppStreamContext>&)>& work) {
-  Device& device = current_device();
+  Device& device = own_device();
   const size_t side_count = count - 1;
   while (device.sides.size() < side_count) device.sides.emplace_back();
 

@@ -39,7 +39,7 @@ __global__ void __launch_bounds__(32 * kWarps, (Shape<T, kPixelChannels>::kBlock
   using Image = typename Layout::Image;
   using Mask = typename Layout::Mask;
   constexpr int kChannels = Layout::kChannels;
-  extern __shared__ __align__(128) uint4 shared[];
+  extern __shared__ __align__(kLineBytes) uint4 shared[];
 
   // The shuffle shows the compiler that all that follows from `warp` is the same in every lane.
   const int lane = threadIdx.x % 32, warp = __shfl_sync(~0u, threadIdx.x / 32, 0);

@@ -1,5 +1,5 @@
-// Brings a byte range to the lanes of a warp through shared memory. Global reads are always
-// aligned, coalesced 16-byte ones, wherever the range starts, and cost no registers in flight.
+// Brings a byte range to the lanes of a warp through shared memory. Wherever the range starts,
+// the reads are of whole cache lines, 16 bytes for each lane, and cost no registers in flight.
 #pragma once
 
 #include <cuda_pipeline_primitives.h>
@@ -8,17 +8,19 @@
 
 namespace nppstats::pointwise {
 
+constexpr int kLineBytes = 128;
+
 // Copies `count` bytes, at most 16, and fills the rest of the 16 with zeros.
 template <bool kCached>
 __device__ void copy_async(uint8_t* to, const uint8_t* from, int count) {
 #if __CUDA_ARCH__ >= 800
   const unsigned address = __cvta_generic_to_shared(to);
   if constexpr (kCached) {
-    asm volatile("cp.async.ca.shared.global.L2::128B [%0], [%1], 16, %2;" ::"r"(address), "l"(from),
+    asm volatile("cp.async.ca.shared.global [%0], [%1], 16, %2;" ::"r"(address), "l"(from),
                  "r"(count)
                  : "memory");
   } else {
-    asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;" ::"r"(address), "l"(from),
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(address), "l"(from),
                  "r"(count)
                  : "memory");
   }
@@ -39,11 +41,11 @@ class Staged {
   static constexpr int kWords = (kBytes + 3) / 4;
   static constexpr int kTileBytes = 32 * kBytes;
   // With room for a misaligned start, and for the last lane's look ahead.
-  static constexpr int kBufferBytes = (kTileBytes + 255) / 128 * 128;
+  static constexpr int kBufferBytes = (kTileBytes + 2 * kLineBytes - 1) / kLineBytes * kLineBytes;
 
   // `reused` says that neighbouring warps read the same range, so that it is worth caching.
   __device__ Staged(const uint8_t* start, int length, bool reused)
-      : shift_(reinterpret_cast<uintptr_t>(start) % 16),
+      : shift_(reinterpret_cast<uintptr_t>(start) % kLineBytes),
         next_(start - shift_),
         left_(shift_ + length),
         reused_(reused) {}
@@ -84,7 +86,7 @@ class Staged {
   template <bool kCached, bool kEndsHere>
   __device__ static void copy(uint8_t* to, const uint8_t* from, int span, int left = 0) {
 #pragma unroll
-    for (int k = 0; k < kTileBytes + 16; k += 512) {
+    for (int k = 0; k < kTileBytes + kLineBytes; k += 512) {
       if (k + 512 <= kTileBytes || k < span) {
         copy_async<kCached>(to + k, from + k, kEndsHere ? max(min(left - k, 16), 0) : 16);
       }

@@ -1,4 +1,4 @@
-// Checks a call of the resize kernel and launches it.
+// Checks a call of a resize kernel and launches it.
 #include "element_types.h"
 #include "ffi_support.h"
 #include "handlers.h"
@@ -7,16 +7,26 @@
 namespace nppstats {
 namespace {
 
-const resize::Tap* table(ffi::AnyBuffer buffer, int64_t batch_rank, int64_t size) {
-  const Batched taps(buffer, batch_rank, 2);
-  require(taps.extent(0) == size && taps.bytes_from(1) == sizeof(resize::Tap),
-          "expected a tap for each of ", size, " outputs");
-  return reinterpret_cast<const resize::Tap*>(taps.bytes());
+using resize::Operation;
+
+Operation operation_named(std::string_view name) {
+  if (name == "bilinear") return Operation::kBilinear;
+  if (name == "nearest") return Operation::kNearest;
+  require(name == "transpose", name, " is no way to resize");
+  return Operation::kTranspose;
+}
+
+resize::Table table(const Batched& buffer, int64_t size, Operation operation) {
+  const int width = narrow(buffer.bytes_from(1), "a table's width");
+  const bool whole = operation == Operation::kTranspose ? width % sizeof(resize::Reader) == 0
+                                                        : width == sizeof(resize::Tap);
+  require(whole && buffer.extent(0) == size, "expected a table for ", size, " pixels");
+  return {buffer.bytes(), width};
 }
 
 void run_resize(cudaStream_t stream, ffi::AnyBuffer images, ffi::AnyBuffer rows,
                 ffi::AnyBuffer columns, ffi::Result<ffi::AnyBuffer> result, int64_t batch_rank,
-                bool planar, bool fills, double fill) {
+                bool planar, std::string_view operation, bool fills, double fill) {
   const Batched source(images, batch_rank, 3), target(*result, batch_rank, 3);
   const int64_t batch = broadcast_batch(target, {}).size, channels = source.extent(planar ? 0 : 2);
   require(source.type() == target.type() && target.extent(planar ? 0 : 2) == channels &&
@@ -26,8 +36,9 @@ void run_resize(cudaStream_t stream, ffi::AnyBuffer images, ffi::AnyBuffer rows,
   resize::Job job{};
   job.source = source.bytes();
   job.target = target.bytes();
-  job.rows = table(rows, batch_rank, target.extent(planar));
-  job.columns = table(columns, batch_rank, target.extent(1 + planar));
+  job.operation = operation_named(operation);
+  job.rows = table({rows, batch_rank, 2}, target.extent(planar), job.operation);
+  job.columns = table({columns, batch_rank, 2}, target.extent(1 + planar), job.operation);
   job.planes = planar ? batch * channels : batch;
   job.channels = planar ? 1 : narrow(channels, "a channel count");
   job.source_height = narrow(source.extent(planar), "a height");
@@ -52,6 +63,7 @@ XLA_FFI_DEFINE_HANDLER_SYMBOL(ResizeHandler, Reporting<run_resize>::call,
                                   .Ret<ffi::AnyBuffer>()
                                   .Attr<int64_t>("batch_rank")
                                   .Attr<bool>("planar")
+                                  .Attr<std::string_view>("operation")
                                   .Attr<bool>("fills")
                                   .Attr<double>("fill"),
                               {ffi::Traits::kCmdBufferCompatible});

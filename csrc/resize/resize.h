@@ -13,12 +13,26 @@ struct alignas(16) Tap {
   float share;
 };
 
+// For the transpose: an output that reads an input pixel. A pixel's list ends in zero weights.
+struct alignas(8) Reader {
+  int index;
+  float weight;
+};
+
+enum class Operation { kBilinear, kNearest, kTranspose };
+
+// For each pixel along one axis of the target, `width` bytes: a Tap, or some Readers.
+struct Table {
+  const void* entries;
+  int width;
+};
+
 // A plane is an interleaved image, or one channel of a planar one.
 struct Job {
   const void* source;
   void* target;
-  const Tap* rows;
-  const Tap* columns;
+  Operation operation;
+  Table rows, columns;
   int64_t planes;
   int channels;
   int source_height, target_height;

@@ -13,9 +13,9 @@ namespace nppstats::ssim {
 // Calls `read` with the unsigned type of an element's size.
 template <class Read>
 __device__ void with_storage(const Job& job, Read read) {
+  if (job.element_bytes == 1) return read(uint8_t{});
   if (job.element_bytes == 4) return read(uint32_t{});
-  if (job.element_bytes == 2) return read(uint16_t{});
-  read(uint8_t{});
+  read(uint16_t{});
 }
 
 // Integers are left as they are: as floats they are subnormal, exactly 2^-149 times their value.
@@ -37,7 +37,7 @@ __device__ float load_bits(const uint8_t* address) {
   return __uint_as_float(__ldg(reinterpret_cast<const Storage*>(address)));
 }
 
-// `count` strides of bytes on, in one instruction. Left to itself the compiler spends three.
+// `count` strides of bytes on. The same in C++ takes the compiler more instructions.
 template <class T>
 __device__ T* step_by(T* address, int count, int stride) {
   asm("mad.wide.s32 %0, %1, %2, %0;" : "+l"(address) : "r"(stride), "r"(count));
@@ -46,21 +46,26 @@ __device__ T* step_by(T* address, int count, int stride) {
 
 __device__ inline int clamp(int value, int size) { return max(min(value, size - 1), 0); }
 
+// Some consecutive steps down one tile.
 struct Block {
-  __device__ Block(const Job& job, const Grid& output) {
+  // As many of the steps from `first` to before `end` as lie in one tile. A tile's steps start
+  // `lead` rows above the output.
+  __device__ Block(const Job& job, const Grid& output, int lead, uint32_t first, uint32_t end) {
     const Tiling& t = job.tiling;
-    uint32_t rest = blockIdx.x;
+    uint32_t rest = first;
     const auto take = [&](uint32_t count) {
       const uint32_t quotient = rest / count, digit = rest - quotient * count;
       rest = quotient;
       return digit;
     };
+    const int step = take(t.steps);
     channel = take(t.groups) * t.group;
     tile = take(t.tiles);
-    top = take(t.strips) * t.strip_height;
     index = rest;
+    steps = min(end - first, t.steps - step);
+    top = max(step * kRun - lead, 0);
+    height = min((step + steps) * kRun - lead, output.height) - top;
     left = tile * t.tile_width;
-    height = min(t.strip_height, output.height - top);
     width = min(t.tile_width, output.width - left);
     channels = min(t.group, job.channels - channel);
 
@@ -73,27 +78,33 @@ struct Block {
     scaled_range = integers ? 0x1p-22f * data_range : 1;
   }
 
+  // 2 C1 or 2 C2, scaled.
+  __device__ float constant(float k) const { return 2 * (k * scaled_range) * (k * scaled_range); }
+
   // Moments are taken about a value that is typical of the block, so that they cancel less: the
-  // median of three pixels. It is returned scaled.
-  __device__ float pivot(const Job& job, const uint8_t* image, int own_channel) const {
-    float samples[3];
+  // median of three pixels. Returns it for x and for ref, scaled.
+  __device__ float2 pivots(const Job& job, int own_channel) const {
+    float samples[6];
     with_storage(job, [&](auto storage) {
 #pragma unroll
       for (int k = 0; k < 3; ++k) {
         const int row = clamp(top + (k + 1) * (height + 4) / 4, job.input.height);
         const int column = clamp(left + (k + 1) * (width + 4) / 4, job.input.width);
-        const int64_t at = job.input.at(0, own_channel, row, column);
-        samples[k] = load_bits<decltype(storage)>(image + at * sizeof(storage));
+        const int64_t offset = job.input.at(0, own_channel, row, column) * sizeof(storage);
+        samples[k] = load_bits<decltype(storage)>(x + offset);
+        samples[3 + k] = load_bits<decltype(storage)>(ref + offset);
       }
     });
     decode(job, samples);
-    const auto [a, b, c] = samples;
-    const float median = __fmul_rn(fmaxf(fminf(a, b), fminf(fmaxf(a, b), c)), scale);
-    return isfinite(median) ? median : 0;
+    const auto median = [&](const float* v) {
+      const float middle = fmaxf(fminf(v[0], v[1]), fminf(fmaxf(v[0], v[1]), v[2])) * scale;
+      return isfinite(middle) ? middle : 0;
+    };
+    return {median(samples), median(samples + 3)};
   }
 
   uint32_t index;
-  int tile, channel, channels, top, height, left, width;
+  int steps, tile, channel, channels, top, height, left, width;
   const uint8_t* x;
   const uint8_t* ref;
   float scale;         // From decoded values to those that are blurred,
@@ -101,9 +112,9 @@ struct Block {
 };
 
 struct Column {
-  // The block reads `count` input columns from `first` on.
-  __device__ Column(const Job& job, const Block& block, int first, int count)
-      : position(threadIdx.x / job.tiling.group) {
+  // The block reads `count` input columns from `first` on, and starts at the row `top`.
+  __device__ Column(const Job& job, const Block& block, int top, int first, int count)
+      : top(top), position(threadIdx.x / job.tiling.group) {
     const int member = threadIdx.x - position * job.tiling.group;
     const int column = first + position, inside = clamp(column, job.input.width);
     active = position < count && member < block.channels;
@@ -113,8 +124,9 @@ struct Column {
     x = block.x + offset;
     ref = block.ref + offset;
     scale = column == inside ? block.scale : 0;  // Beside the image there are zeros.
-    x_pivot = block.pivot(job, block.x, channel);
-    ref_pivot = block.pivot(job, block.ref, channel);
+    prefetch(job, top);  // So that these rows are on their way while the pivots load.
+    prefetch(job, top + kRun);
+    pivots = block.pivots(job, channel);
   }
 
   template <int kRows>
@@ -122,41 +134,53 @@ struct Column {
 
   // Only starts the loads, so that other work can hide them. Above and below there are zeros.
   template <int kCount>
-  __device__ void load(const Job& job, int top, float (&rows)[kCount]) const {
+  __device__ void load(const Job& job, int row, float (&rows)[kCount]) const {
     constexpr int kRows = kCount / 2;
     const int stride = job.input.row_stride * job.element_bytes;
-    const uint8_t *x_top = step_by(x, top, stride), *ref_top = step_by(ref, top, stride);
+    const uint8_t *x_top = step_by(x, row, stride), *ref_top = step_by(ref, row, stride);
     with_storage(job, [&](auto storage) {
       using Storage = decltype(storage);
       const auto load_row = [&](int k) {
         rows[2 * k] = load_bits<Storage>(step_by(x_top, k, stride));
         rows[2 * k + 1] = load_bits<Storage>(step_by(ref_top, k, stride));
       };
-      if (top >= 0 && top + kRows <= job.input.height) {
+      if (row >= 0 && row + kRows <= job.input.height) {
 #pragma unroll
         for (int k = 0; k < kRows; ++k) load_row(k);
       } else {
 #pragma unroll
         for (int k = 0; k < kRows; ++k) {
           rows[2 * k] = rows[2 * k + 1] = 0;
-          if (static_cast<unsigned>(top + k) < job.input.height) load_row(k);
+          if (static_cast<unsigned>(row + k) < job.input.height) load_row(k);
         }
       }
     });
   }
 
+  // Asks the cache for kRun rows, at no cost in registers: each lane for one row of its warp's.
+  __device__ void prefetch(const Job& job, int first_row) const {
+    const int lane = threadIdx.x % 32, stride = job.input.row_stride * job.element_bytes;
+    // Lanes from both ends of the warp, since its part of a row can lie in two lines.
+    const int k = min(lane, 31 - lane), row = clamp(first_row + k, job.input.height);
+    if (k >= kRun) return;
+    for (const uint8_t* image : {x, ref}) {
+      asm volatile("prefetch.global.L2 [%0];" ::"l"(step_by(image, row, stride)));
+    }
+  }
+
   // The sum and the difference of the two images in a decoded row, about their pivots.
   __device__ float2 combine(const float* rows, int k) const {
-    const float a = fmaf(rows[2 * k], scale, -x_pivot);
-    const float b = fmaf(rows[2 * k + 1], scale, -ref_pivot);
+    const float a = fmaf(rows[2 * k], scale, -pivots.x);
+    const float b = fmaf(rows[2 * k + 1], scale, -pivots.y);
     return {a + b, a - b};
   }
 
-  int position, channel, slot;
+  int top, position, channel, slot;
   bool active;
   const uint8_t* x;
   const uint8_t* ref;
-  float scale, x_pivot, ref_pivot;
+  float scale;
+  float2 pivots;
 };
 
 struct Run {
@@ -173,6 +197,18 @@ struct Run {
   bool active;
 };
 
-inline int shared_bytes(const Tiling& tiling) { return kRun * tiling.row_pitch * sizeof(float4); }
+// Hands `work` this thread block's steps, `most` at a time at most.
+template <class Work>
+__device__ void for_each_block(const Job& job, const Grid& output, int lead, uint32_t most,
+                               Work work) {
+  const uint32_t end = min((blockIdx.x + 1) * job.block_steps, job.total_steps);
+#pragma unroll 1
+  for (uint32_t first = blockIdx.x * job.block_steps; first < end;) {
+    const Block block(job, output, lead, first, first + min(end - first, most));
+    work(block);
+    first += block.steps;
+    __syncthreads();
+  }
+}
 
 }  // namespace nppstats::ssim

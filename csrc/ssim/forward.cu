@@ -1,4 +1,3 @@
-#include "cuda_check.h"
 #include "ssim/moments.cuh"
 
 namespace nppstats::ssim {
@@ -49,106 +48,115 @@ __device__ void halve_rows(const Job& job, const Block& block, int top, int bott
   }
 }
 
-// Each channel's total goes to the block's first step, and zeros to its others.
+// Each channel's total goes to the block's first step, and zeros to its others and to the spares.
 __device__ void store_sums(const Job& job, const Block& block, float total, float* shared) {
   shared[threadIdx.x] = total;
   __syncthreads();
-  const int lane = threadIdx.x % 32, per_channel = job.tiling.runs * kRun;
+  const Tiling& t = job.tiling;
+  const int lane = threadIdx.x % 32, per_channel = t.runs * kRun;
+  const int first = block.tile * t.steps + block.top / kRun;
+  const int end =
+      first + block.steps == t.tiles * t.steps ? job.sums_per_channel : first + block.steps;
   for (int member = threadIdx.x / 32; member < block.channels; member += blockDim.x / 32) {
     float sum = 0;
+#pragma unroll 1
     for (int k = lane; k < per_channel; k += 32) sum += shared[member * per_channel + k];
     for (int distance = 16; distance > 0; distance /= 2) sum += __shfl_xor_sync(~0u, sum, distance);
     const int64_t plane = int64_t{block.index} * job.channels + block.channel + member;
-    float* out =
-        job.sums + (plane * job.tiling.tiles + block.tile) * job.tiling.steps + block.top / kRun;
-    for (int step = lane; step * kRun < block.height; step += 32) out[step] = step == 0 ? sum : 0;
+    float* out = job.sums + plane * job.sums_per_channel;
+#pragma unroll 1
+    for (int k = first + lane; k < end; k += 32) out[k] = k == first ? sum : 0;
+  }
+}
+
+// Through shared memory, so that the stores are coalesced.
+__device__ void store_map(const Job& job, const Block& block, const Column& column, int done,
+                          const float4* shared) {
+  __syncthreads();
+  if (!column.active || column.position >= block.width) return;
+  float* out = job.map + job.windows.at(block.index, column.channel, block.top + done,
+                                        block.left + column.position);
+#pragma unroll
+  for (int k = 0; k < kRun; ++k) {
+    if (done + k >= block.height) break;
+    *step_by(out, k, 4 * job.windows.row_stride) = shared[k * job.tiling.row_pitch + column.slot].x;
   }
 }
 
 enum Output { kSums, kSumsAndHalves, kMap };
 
+// Half of 1 - SSIM. A scale with a coarser one after it has no luminance term.
+template <Output kOutput>
+__device__ float half_deficit(const Window& w) {
+  const float b = w.b_top * reciprocal(w.b_bottom);
+  return kOutput == kSumsAndHalves ? b : fmaf(w.a_top * reciprocal(w.a_bottom), fmaf(-2, b, 1), b);
+}
+
 template <int kWindow, Output kOutput>
-__global__ void __launch_bounds__(kMaxThreads, 2) forward(const __grid_constant__ Job job) {
-  extern __shared__ float4 shared[];
-  const Block block(job, job.windows);
-  const Column column(job, block, block.left - job.padding, block.width + kWindow - 1);
-  VerticalMoments<kWindow> vertical(job, column, block.top - job.padding);
+__device__ void score(const Job& job, const Block& block, float4* shared) {
+  const Column column(job, block, block.top - job.padding, block.left - job.padding,
+                      block.width + kWindow - 1);
+  VerticalMoments<kWindow> vertical(job, column);
   const Run run(job, block);
   const Formula formula(job, block, run.channel);
   const int outputs = run.active ? block.width - run.position : 0;
 
+  // Sums take the two buffers in turn, and so need one barrier for each step.
+  float4* other = shared + job.tiling.buffer_size();
   float total = 0;
   for (int done = 0; done < block.height; done += kRun) {
     if (column.active) {
-      vertical.step(job, column, shared);
-      if (done + kRun < block.height) vertical.prefetch(job, column);
+      vertical.step(job, column, shared, [](int, float4) {});
+      if (done + kRun < block.height) vertical.load(job, column);
     }
     __syncthreads();
 
-    const bool slides = outputs > 0 && done + run.row < block.height;
-    float values[kRun];
-    if (slides) {
-      float luminance = 0, structure = 0;
+    if (outputs > 0 && done + run.row < block.height) {
+      float sum = 0;
       blur_across<kWindow>(job, shared + run.slot, [&](int k, float4 sums) {
-        const Ratios r = formula.ratios(job, sums);
-        if constexpr (kOutput == kMap) {
-          values[k] = fmaf(-2, r.a, 1) * fmaf(-2, r.b, 1);
-        } else {
-          // A scale with a coarser one after it has no luminance term.
-          const float with_a = fmaf(r.a, fmaf(-2, r.b, 1), luminance);
-          if (kOutput == kSums) luminance = k < outputs ? with_a : luminance;
-          structure = k < outputs ? structure + r.b : structure;
-        }
+        const float half = half_deficit<kOutput>(formula.window(job, sums));
+        if constexpr (kOutput == kMap) other[run.slot + k].x = fmaf(-2, half < 0 ? 0 : half, 1);
+        sum = k < outputs ? sum + half : sum;
       });
-      total += 2 * (luminance + structure);
+      total += 2 * sum;
     }
+
     if constexpr (kOutput == kSumsAndHalves) {
       const int top = block.top + done;
-      const bool last = top + kRun >= job.windows.height;
+      const int bottom = top + kRun < job.windows.height ? top + kRun : job.input.height;
 #pragma unroll 1
-      for (int row = top; row < (last ? job.input.height : top + kRun); row += kRun) {
-        if (row + row % 2 < job.input.height) {
-          halve_rows(job, block, row, min(row + kRun, job.input.height));
-        }
+      for (int row = top; row + row % 2 < bottom; row += kRun) {
+        halve_rows(job, block, row, min(row + kRun, bottom));
       }
     }
-    __syncthreads();
-
     if constexpr (kOutput == kMap) {
-      // Back through shared memory, so that the stores are coalesced.
-      if (slides) {
-#pragma unroll
-        for (int k = 0; k < kRun; ++k) shared[run.slot + k].x = values[k];
-      }
-      __syncthreads();
-      if (column.active && column.position < block.width) {
-        float* out = job.map + job.windows.at(block.index, column.channel, block.top + done,
-                                              block.left + column.position);
-#pragma unroll
-        for (int k = 0; k < kRun; ++k) {
-          if (done + k >= block.height) break;
-          *step_by(out, k, 4 * job.windows.row_stride) =
-              shared[k * job.tiling.row_pitch + column.slot].x;
-        }
-      }
+      store_map(job, block, column, done, other);
+    } else {
+      float4* const used = shared;
+      shared = other, other = used;
     }
   }
   if constexpr (kOutput != kMap) store_sums(job, block, total, reinterpret_cast<float*>(shared));
 }
 
+template <int kWindow, Output kOutput>
+__global__ void __launch_bounds__(kMaxThreads, 1) forward(const __grid_constant__ Job job) {
+  constexpr int kMostSteps = 128;  // Bounds the rounding of a thread's float sum.
+  extern __shared__ float4 shared[];
+  for_each_block(job, job.windows, 0, kMostSteps,
+                 [&](const Block& block) { score<kWindow, kOutput>(job, block, shared); });
+}
+
 template <int kWindow>
-auto kernel_for(const Job& job) {
+auto forward_for(const Job& job) {
   if (job.map) return forward<kWindow, kMap>;
   return job.images_out[0] ? forward<kWindow, kSumsAndHalves> : forward<kWindow, kSums>;
 }
 
 }  // namespace
 
-void launch_forward(Job job, cudaStream_t stream) {
-  const uint32_t blocks = plan_strips(job, job.windows.height, 0);
-  const auto kernel = job.window == 11 ? kernel_for<11>(job) : kernel_for<7>(job);
-  kernel<<<blocks, job.tiling.threads, shared_bytes(job.tiling), stream>>>(job);
-  check_cuda(cudaGetLastError(), "the launch of the SSIM kernel");
+void launch_forward(const Job& job, cudaStream_t stream) {
+  launch_resident(job.window == 11 ? forward_for<11>(job) : forward_for<7>(job), job, stream);
 }
 
 }  // namespace nppstats::ssim

@@ -5,6 +5,7 @@
 // are the gradient of x, and of ref if wanted.
 #include <numeric>
 
+#include "cuda_check.h"
 #include "ffi_support.h"
 #include "handlers.h"
 #include "ssim/job.h"
@@ -50,7 +51,7 @@ void run_ssim(cudaStream_t stream, ffi::RemainingArgs operands, ffi::RemainingRe
   const Batched x = operand_at(operands, 0, batch_rank, 3);
   const Batched ref = operand_at(operands, 1, batch_rank, 3);
   const Batched data_range = operand_at(operands, 2, batch_rank, 0);
-  const Batched first = result_at(results, 0, batch_rank, 3);
+  const Batched first = result_at(results, 0, batch_rank, kBackward || map ? 3 : 2);
   require(x.holds_items_like(ref), "the images differ in shape or type");
   narrow(4 * x.extent(2) * (planar ? 1 : x.extent(1)), "the byte count of a row of floats");
 
@@ -70,8 +71,8 @@ void run_ssim(cudaStream_t stream, ffi::RemainingArgs operands, ffi::RemainingRe
   job.input = Grid(height, width, job.channels, planar);
   job.windows = Grid(height - lost, width - lost, job.channels, planar);
   job.halved = Grid((height + 1) / 2, (width + 1) / 2, job.channels, planar);
-  job.tiling =
-      ssim::tile(kBackward ? job.input : job.windows, job.channels, job.window, 1 + kBackward);
+  job.tiling = ssim::tile(kBackward ? job.input : job.windows, job.channels, job.window,
+                          1 + kBackward, device_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin));
   job.k1 = k1;
   job.k2 = k2;
   job.luminance = luminance;
@@ -89,7 +90,9 @@ void run_ssim(cudaStream_t stream, ffi::RemainingArgs operands, ffi::RemainingRe
   } else if (map) {
     job.map = floats(first, job.windows.size);
   } else {
-    job.sums = floats(first, int64_t{job.channels} * job.tiling.tiles * job.tiling.steps);
+    job.sums_per_channel = narrow(first.extent(1), "a sum count");
+    job.sums = floats(first, job.channels * first.extent(1));
+    require(int64_t{job.tiling.tiles} * job.tiling.steps <= job.sums_per_channel, "too few sums");
     require(luminance || !padded, "several scales need windows inside the image");
     for (int k = 0; k < 2 && !luminance; ++k) {
       job.images_out[k] = floats(result_at(results, 1 + k, batch_rank, 3), job.halved.size);

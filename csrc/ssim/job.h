@@ -8,7 +8,9 @@
 namespace nppstats::ssim {
 
 constexpr int kMaxWindow = 11;
-constexpr int kMaxThreads = 256;
+// As many as fit on an SM with 168 registers each; with fewer registers the kernels spill.
+constexpr int kMaxThreads = 384;
+constexpr int kLeastSharedLimit = 64 * 1024;  // Turing's.
 // A step takes this many rows, and a thread of the horizontal pass this many pixels of one.
 constexpr int kRun = 11;
 constexpr int kMaxGroup = 4;
@@ -35,21 +37,23 @@ struct Grid {
   int64_t channel_stride, size;
 };
 
-// How blocks share out an output. Each takes a group of channels, a tile of columns and a strip
-// of rows.
+// How an output is cut up: into groups of channels, tiles of columns, and steps of kRun rows.
+// Blocks take equal numbers of consecutive steps, and so all finish together.
 struct Tiling {
   int group, groups;
   int tile_width, tiles;
-  int strip_height, strips;
   int steps;  // Down the whole output.
   int runs;   // Across one channel of a tile.
   int threads;
-  // Of the rows in shared memory, where channels lie one after the other.
+  // Of the rows of the two buffers in shared memory, where channels lie one after the other.
   int channel_pitch, row_pitch;
+
+  NPPSTATS_HOST_DEVICE int buffer_size() const { return kRun * row_pitch; }
 };
 
 // `passes` is the number of windows between the input and the output: 1 forward, 2 backward.
-Tiling tile(const Grid& output, int channels, int window, int passes);
+// A higher limit on shared memory never gives more tiles.
+Tiling tile(const Grid& output, int channels, int window, int passes, int shared_limit);
 
 struct Job {
   const uint8_t* x;
@@ -61,6 +65,7 @@ struct Job {
   int channels;
   Grid input, windows, halved;
   Tiling tiling;
+  uint32_t total_steps, block_steps;
 
   int window;
   int padding;
@@ -75,9 +80,10 @@ struct Job {
   const float* origin;
   bool centred;
 
-  // Forward: sums of 1 - SSIM as (batch, channels, tiles, steps), or the map; and the next scale.
-  // Backward: the gradient of x, and of ref if wanted.
+  // Forward: sums of 1 - SSIM as (batch, channels, sums_per_channel), or the map; and the next
+  // scale. Backward: the gradient of x, and of ref if wanted.
   float* sums;
+  int sums_per_channel;
   float* map;
   float* images_out[2];
   // Backward: (batch, channels), or a map.
@@ -85,10 +91,10 @@ struct Job {
   bool cotangent_is_map;
 };
 
-// Chooses the strips for the current device and returns the number of blocks.
-uint32_t plan_strips(Job& job, int rows, int warm_up_rows);
+// With as many blocks as the device holds at once.
+void launch_resident(void (*kernel)(Job), Job job, cudaStream_t stream);
 
-void launch_forward(Job job, cudaStream_t stream);
-void launch_backward(Job job, cudaStream_t stream);
+void launch_forward(const Job& job, cudaStream_t stream);
+void launch_backward(const Job& job, cudaStream_t stream);
 
 }  // namespace nppstats::ssim

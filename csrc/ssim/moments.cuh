@@ -41,39 +41,46 @@ class VerticalMoments {
   static constexpr int kHalo = kWindow - 1;
 
  public:
-  __device__ VerticalMoments(const Job& job, const Column& column, int top) : next_(top + kHalo) {
+  __device__ VerticalMoments(const Job& job, const Column& column) : next_(column.top + kHalo) {
     Column::Rows<kHalo> first;
-    column.load(job, top, first);
-    prefetch(job, column);
+    column.load(job, column.top, first);
+    load(job, column);
     decode(job, first);
 #pragma unroll
     for (int k = 0; k < kHalo; ++k) above_[k] = column.combine(first, k);
   }
 
-  __device__ void prefetch(const Job& job, const Column& column) {
+  __device__ void prefetch(const Job& job, const Column& column) const {
+    column.prefetch(job, next_);
+  }
+
+  __device__ void load(const Job& job, const Column& column) {
     column.load(job, next_, loading_);
     next_ += kRun;
   }
 
-  // Uses up the rows of the last prefetch.
-  __device__ void step(const Job& job, const Column& column, float4* shared) {
+  // Uses up the rows of the last load, and hands `use_top(k, values)` each window's first row.
+  template <class UseTop>
+  __device__ void step(const Job& job, const Column& column, float4* shared, UseTop use_top) {
     decode(job, loading_);
     float4 values[kHalo + kRun];
 #pragma unroll
-    for (int k = 0; k < kHalo + kRun; ++k) {
-      const auto [s, d] = k < kHalo ? above_[k] : column.combine(loading_, k - kHalo);
-      values[k] = {s, d, s * s, d * d};
-      if (k < kHalo) continue;
-      const int row = k - kHalo;
-      shared[row * job.tiling.row_pitch + column.slot] = blur<kWindow>(job, values + row);
+    for (int k = 0; k < kHalo; ++k) values[k] = with_squares(above_[k]);
+#pragma unroll
+    for (int k = 0; k < kRun; ++k) {
+      values[kHalo + k] = with_squares(column.combine(loading_, k));
+      use_top(k, values[k]);
+      shared[k * job.tiling.row_pitch + column.slot] = blur<kWindow>(job, values + k);
     }
 #pragma unroll
     for (int k = 0; k < kHalo; ++k) above_[k] = {values[kRun + k].x, values[kRun + k].y};
   }
 
  private:
+  __device__ static float4 with_squares(float2 v) { return {v.x, v.y, v.x * v.x, v.y * v.y}; }
+
   int next_;
-  float2 above_[kHalo];
+  float2 above_[kHalo];  // Squaring these again is cheaper than keeping the squares.
   Column::Rows<kRun> loading_;
 };
 
@@ -83,42 +90,37 @@ __device__ inline float reciprocal(float value) {
   return result;
 }
 
-// SSIM is (1 - 2 a) (1 - 2 b).
-struct Ratios {
-  float a, b;
-  float a_reciprocal, b_reciprocal;  // Of their denominators; b's is still times Job::norm.
-  float2 mean, mean_about_pivot;     // Of s and d.
+// A window's SSIM is (1 - 2 a) (1 - 2 b), with a = a_top / a_bottom and b likewise. Both parts of b
+// still lack the factor Job::norm, and rounding can leave b_top just below 0.
+struct Window {
+  float a_top, a_bottom, b_top, b_bottom;
+  float2 mean, mean_about_pivot;  // Of s and d.
 };
 
 class Formula {
  public:
-  __device__ Formula(const Job& job, const Block& block, int channel) {
-    const float x = block.pivot(job, block.x, channel), ref = block.pivot(job, block.ref, channel);
+  __device__ Formula(const Job& job, const Block& block, int channel)
+      : c1_(block.constant(job.k1)), c2_(block.constant(job.k2) / job.norm) {
+    const auto [x, ref] = block.pivots(job, channel);
     const float origin =
         job.centred ? job.origin[int64_t{block.index} * job.channels + channel] : 0;
     pivot_ = {x + ref + 2 * origin * block.scale, x - ref};
-    const float k1 = job.k1 * block.scaled_range, k2 = job.k2 * block.scaled_range;
-    c1_ = 2 * k1 * k1;
-    c2_ = 2 * k2 * k2 / job.norm;
   }
 
-  __device__ Ratios ratios(const Job& job, float4 sums) const {
-    Ratios r;
-    r.mean_about_pivot = {sums.x * job.norm, sums.y * job.norm};
-    r.mean = {r.mean_about_pivot.x + pivot_.x, r.mean_about_pivot.y + pivot_.y};
-    const float squared = r.mean.y * r.mean.y;
-    r.a_reciprocal = reciprocal(fmaf(r.mean.x, r.mean.x, squared + c1_));
-    r.a = squared * r.a_reciprocal;
-    const float s_variance = fmaf(-r.mean_about_pivot.x, sums.x, sums.z);
-    const float d_variance = fmaxf(fmaf(-r.mean_about_pivot.y, sums.y, sums.w), 0);
-    r.b_reciprocal = reciprocal(s_variance + d_variance + c2_);
-    r.b = d_variance * r.b_reciprocal;
-    return r;
+  __device__ Window window(const Job& job, float4 sums) const {
+    Window w;
+    w.mean_about_pivot = {sums.x * job.norm, sums.y * job.norm};
+    w.mean = {w.mean_about_pivot.x + pivot_.x, w.mean_about_pivot.y + pivot_.y};
+    w.a_top = w.mean.y * w.mean.y;
+    w.a_bottom = fmaf(w.mean.x, w.mean.x, w.a_top + c1_);
+    w.b_top = fmaf(-w.mean_about_pivot.y, sums.y, sums.w);
+    w.b_bottom = fmaf(-w.mean_about_pivot.x, sums.x, sums.z) + w.b_top + c2_;
+    return w;
   }
 
  private:
-  float2 pivot_;
   float c1_, c2_;
+  float2 pivot_;
 };
 
 }  // namespace nppstats::ssim

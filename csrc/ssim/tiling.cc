@@ -7,51 +7,68 @@
 namespace nppstats::ssim {
 namespace {
 
-constexpr int kResidentThreads = 2 * kMaxThreads;  // As many as the registers of an SM allow.
-constexpr int kMaxStripSteps = 64;                 // Bounds the rounding of a thread's float sum.
-constexpr double kStartUpSteps = 0.6;
+constexpr int kSchedulers = 4;
 
 constexpr int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
 // The least number from `size` on with this remainder modulo the 8 float4 banks.
 int in_bank(int size, int remainder) { return size + ((remainder - size) & 7); }
 
-}  // namespace
+int shared_bytes(const Tiling& t) { return 2 * t.buffer_size() * sizeof(float4); }
 
-Tiling tile(const Grid& output, int channels, int window, int passes) {
+// The tiling with about this many threads for each block.
+Tiling for_threads(int threads, const Grid& output, int channels, int window, int passes) {
   Tiling t{};
   t.groups = output.pixel_stride == 1 ? channels : divide_up(channels, kMaxGroup);
   t.group = divide_up(channels, t.groups);
   const int halo = window - 1, inner_halo = (passes - 1) * halo;
-  const int widest = std::min(kMaxThreads / t.group - passes * halo,
-                              kMaxThreads / (t.group * kRun) * kRun - inner_halo);
-  t.tiles = divide_up(output.width, widest);
+  const int widest =
+      std::min(threads / t.group - passes * halo, threads / (t.group * kRun) * kRun - inner_halo);
+  t.tiles = divide_up(output.width, std::max(widest, 1));
   t.tile_width = divide_up(output.width, t.tiles);
-  t.steps = divide_up(output.height, kRun);
+  t.steps = divide_up(output.height + inner_halo, kRun);
   t.runs = divide_up(t.tile_width + inner_halo, kRun);
   t.threads = 32 * divide_up(t.group * std::max(t.tile_width + passes * halo, t.runs * kRun), 32);
-  t.channel_pitch = in_bank(t.runs * kRun + halo, divide_up(8, t.group));
-  t.row_pitch = in_bank(t.group * t.channel_pitch - (t.channel_pitch - t.runs * kRun - halo), 1);
+  const int used = t.runs * kRun + halo;
+  t.channel_pitch = in_bank(used, divide_up(8, t.group));
+  t.row_pitch = in_bank((t.group - 1) * t.channel_pitch + used, 1);
   return t;
 }
 
-// Tall strips spend least on starting up, and short ones least on an unfilled last wave.
-uint32_t plan_strips(Job& job, int rows, int warm_up_rows) {
-  int device, processors;
-  NPPSTATS_CUDA(cudaGetDevice, &device);
-  NPPSTATS_CUDA(cudaDeviceGetAttribute, &processors, cudaDevAttrMultiProcessorCount, device);
-  Tiling& t = job.tiling;
-  const int64_t resident = processors * (kResidentThreads / t.threads);
-  const int64_t columns = int64_t{job.batch.size} * t.groups * t.tiles;
-  double least = std::numeric_limits<double>::infinity();
-  for (int steps = 1; steps <= kMaxStripSteps; ++steps) {
-    const int height = steps * kRun - warm_up_rows;
-    const double cost =
-        divide_up(columns * divide_up(rows, height), resident) * (steps + kStartUpSteps);
-    if (cost < least) least = cost, t.strip_height = height;
+// An SM takes as long as the scheduler with the most warps, and a little longer with few warps.
+double cost(const Tiling& t) {
+  const int blocks = kMaxThreads / t.threads;
+  const int busiest = divide_up(blocks * t.threads / 32, kSchedulers);
+  return t.tiles * (busiest + 0.5) / blocks;
+}
+
+}  // namespace
+
+Tiling tile(const Grid& output, int channels, int window, int passes, int shared_limit) {
+  Tiling best = for_threads(96, output, channels, window, passes);
+  for (int threads = 128; threads <= kMaxThreads; threads += 32) {
+    const Tiling wider = for_threads(threads, output, channels, window, passes);
+    if (shared_bytes(wider) <= shared_limit && cost(wider) <= cost(best)) best = wider;
   }
-  t.strips = divide_up(rows, t.strip_height);
-  return narrow(columns * t.strips, "a block count");
+  return best;
+}
+
+void launch_resident(void (*kernel)(Job), Job job, cudaStream_t stream) {
+  const Tiling& t = job.tiling;
+  const void* function = reinterpret_cast<const void*>(kernel);
+  // Always to the device's limit, so that concurrent callers cannot lower it for each other.
+  NPPSTATS_CUDA(cudaFuncSetAttribute, function, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                device_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin));
+  int per_processor;
+  NPPSTATS_CUDA(cudaOccupancyMaxActiveBlocksPerMultiprocessor, &per_processor, function, t.threads,
+                shared_bytes(t));
+  const int resident =
+      std::max(per_processor, 1) * device_attribute(cudaDevAttrMultiProcessorCount);
+  job.total_steps = narrow(int64_t{job.batch.size} * t.groups * t.tiles * t.steps, "a step count");
+  job.block_steps = divide_up(job.total_steps, resident);
+  void* arguments[] = {&job};
+  NPPSTATS_CUDA(cudaLaunchKernel, function, divide_up(job.total_steps, job.block_steps), t.threads,
+                arguments, shared_bytes(t), stream);
 }
 
 }  // namespace nppstats::ssim

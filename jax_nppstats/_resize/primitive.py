@@ -7,30 +7,23 @@ from typing import Any
 import jax
 from jax.interpreters import ad
 
-from jax_nppstats._images import Layout
 from jax_nppstats._primitive import batched_primitive, bind, sum_to
 from jax_nppstats._resize import fused, xla
 from jax_nppstats._resize.taps import Request
-
-
-def _results(operands: Sequence[Any], request: Request) -> list[jax.ShapeDtypeStruct]:
-    size = request.source if request.transposed else request.target
-    layout = Layout.of(operands[0].shape, request.planar).resized(size)
-    return [jax.ShapeDtypeStruct(layout.shape, operands[0].dtype)]
 
 
 def _compute(
     operands: Sequence[jax.Array], batch_rank: int, request: Request, cuda: bool
 ) -> list[jax.Array]:
     (image,) = operands
-    if request.transposed:
-        return [xla.transpose(image, request)]
     if cuda and fused.serves(image, request):
-        return [fused.resize(image, batch_rank, request)]
-    return [xla.resize(image, request)]
+        return [fused.compute(image, batch_rank, request)]
+    return [xla.transpose(image, request) if request.transposed else xla.resize(image, request)]
 
 
-resize_p = batched_primitive("resize", _results, _compute)
+resize_p = batched_primitive(
+    "resize", lambda images, request: [request.result_of(*images)], _compute
+)
 
 
 def _jvp(operands: Any, tangents: Any, *, batch_rank: int, request: Request) -> Any:

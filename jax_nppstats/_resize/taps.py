@@ -1,9 +1,12 @@
 """Which input pixels each output pixel reads along one axis, worked out in integers."""
 
 import dataclasses
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import jax
 import numpy as np
+
+from jax_nppstats._images import Layout
 
 FILL = -1  # As an index: outside the image, with a constant border.
 
@@ -19,6 +22,13 @@ class Request:
     fill: float | None  # None repeats the edge.
     planar: bool
     transposed: bool = False
+
+    def result_of(self, image: Any) -> jax.ShapeDtypeStruct:
+        """For one image."""
+        size = self.source if self.transposed else self.target
+        return jax.ShapeDtypeStruct(
+            Layout.of(image.shape, self.planar).resized(size).shape, image.dtype
+        )
 
     def taps(self, axis: int) -> "Taps":
         return _taps(self.source[axis], self.target[axis], self)

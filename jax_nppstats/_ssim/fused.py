@@ -81,14 +81,16 @@ class _Pyramid:
         images, request = self.images[level], self.request
         windows, layout = request.windows(images[0]), request.layout(images[0])
         halved = layout.resized(((layout.height + 1) // 2, (layout.width + 1) // 2))
-        shape = _extension.load().ssim_sums_shape(
+        count = _extension.load().ssim_sums_per_channel(
             windows.height, windows.width, windows.channels, request.planar, len(request.weights)
         )
         coarser = [halved.shape] * 2 if level < request.scales - 1 else []
-        sums, *halves = self.call("nppstats_ssim", level, images, [shape, *coarser])
+        sums, *halves = self.call(
+            "nppstats_ssim", level, images, [(windows.channels, count), *coarser]
+        )
         if halves:
             self.images.append((halves[0], halves[1]))
-        return 1 - jnp.sum(sums, (-2, -1), jnp.float64) / windows.pixels
+        return 1 - jnp.maximum(jnp.sum(sums, -1, jnp.float64), 0) / windows.pixels
 
 
 def similarity(operands: Sequence[jax.Array], batch_rank: int, request: Request) -> jax.Array:

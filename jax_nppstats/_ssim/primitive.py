@@ -27,10 +27,10 @@ from jax_nppstats._ssim.request import Request, working_dtype
 Arrays = Sequence[jax.Array]
 
 
-def _fuses(operands: Arrays, request: Request, cuda: bool) -> bool:
+def _fuses(operands: Arrays, request: Request) -> bool:
     if request.backend == "fused":
-        require_cuda(request.function, "fused", cuda)
-    return cuda and request.backend != "xla" and fused.refusal(operands, request) is None
+        require_cuda(request.function, "fused", request.on_cuda)
+    return request.on_cuda and request.backend != "xla" and fused.refusal(operands, request) is None
 
 
 def _of_some(function: Callable[[Arrays], Any], arguments: Arrays, some: Sequence[int]) -> Any:
@@ -75,15 +75,15 @@ def _gradient_types(operands: Arrays, request: Request) -> list[jax.ShapeDtypeSt
     return [jax.ShapeDtypeStruct(image if k < 2 else (), dtype) for k in request.moving]
 
 
-def _value(operands: Arrays, batch_rank: int, request: Request, cuda: bool) -> list[jax.Array]:
-    if _fuses(operands, request, cuda):
+def _value(operands: Arrays, batch_rank: int, request: Request) -> list[jax.Array]:
+    if _fuses(operands, request):
         return [fused.similarity(operands, batch_rank, request)]
     return [xla.similarity(operands, request)]
 
 
-def _gradients(operands: Arrays, batch_rank: int, request: Request, cuda: bool) -> list[jax.Array]:
+def _gradients(operands: Arrays, batch_rank: int, request: Request) -> list[jax.Array]:
     by_images = dataclasses.replace(request, moving=tuple(k for k in request.moving if k < 2))
-    if not (by_images.moving and _fuses(operands, request, cuda)):
+    if not (by_images.moving and _fuses(operands, request)):
         return _pull(operands, batch_rank, request)
     gradients = fused.image_gradients(operands[:-1], operands[-1], batch_rank, by_images)
     if 2 in request.moving:
@@ -91,9 +91,16 @@ def _gradients(operands: Arrays, batch_rank: int, request: Request, cuda: bool) 
     return gradients
 
 
-ssim_p = batched_primitive("ssim", _value_types, _value)
-ssim_jvp_p = batched_primitive("ssim_jvp", _value_types, lambda *call: _push(*call[:3]))
-ssim_vjp_p = batched_primitive("ssim_vjp", _gradient_types, _gradients)
+def _primitive(name: str, types: Callable[..., Any], compute: Callable[..., Any]) -> Primitive:
+    def lowered(operands: Arrays, batch_rank: int, request: Request, cuda: bool) -> Arrays:
+        return compute(operands, batch_rank, dataclasses.replace(request, on_cuda=cuda))
+
+    return batched_primitive(name, types, lowered)
+
+
+ssim_p = _primitive("ssim", _value_types, _value)
+ssim_jvp_p = _primitive("ssim_jvp", _value_types, _push)
+ssim_vjp_p = _primitive("ssim_vjp", _gradient_types, _gradients)
 
 
 def _moving(tangents: Sequence[Any]) -> tuple[int, ...]:

@@ -20,6 +20,7 @@ class Request:
       weights: The window along one axis.
       padded: Whether the images are surrounded by zeros, or the windows stay inside.
       moving: For a derivative, the positions of the operands that it is taken by.
+      on_cuda: Set while lowering for CUDA.
     """
 
     function: str
@@ -34,6 +35,7 @@ class Request:
     scales: int
     map: bool
     moving: tuple[int, ...] = ()
+    on_cuda: bool = False
 
     @property
     def operand_count(self) -> int:

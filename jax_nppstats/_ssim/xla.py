@@ -6,6 +6,7 @@ which takes four blurs and not five, and gives exactly 1 for equal images.
 """
 
 import functools
+import math
 from collections.abc import Sequence
 
 import jax
@@ -16,7 +17,6 @@ from jax_nppstats._primitive import standard_promotion
 from jax_nppstats._ssim.request import Request, working_dtype
 
 _PIXELS = (-2, -1)
-BARRIER = 3
 
 
 def halve(image: jax.Array, axes: Sequence[int]) -> jax.Array:
@@ -24,7 +24,9 @@ def halve(image: jax.Array, axes: Sequence[int]) -> jax.Array:
     for axis in (axis % image.ndim for axis in axes):
         odd = [(0, size % 2 if k == axis else 0) for k, size in enumerate(image.shape)]
         image = jnp.pad(image, odd, "edge")
-        image = image.reshape(*image.shape[:axis], -1, 2, *image.shape[axis + 1 :])
+        image = image.reshape(
+            *image.shape[:axis], image.shape[axis] // 2, 2, *image.shape[axis + 1 :]
+        )
         image = jnp.sum(image, axis + 1) / 2
     return image
 
@@ -38,10 +40,15 @@ def _blur(planes: list[jax.Array], weights: Sequence[float]) -> list[jax.Array]:
         return functools.reduce(jnp.add, taps)
 
     # Without the barrier XLA would redo the first pass for each tap of the second.
-    planes = [along(plane, -2) for plane in planes]
-    planes = lax.optimization_barrier(planes) if BARRIER & 1 else planes
-    planes = [along(plane, -1) for plane in planes]
-    return lax.optimization_barrier(planes) if BARRIER & 4 else planes
+    planes = lax.optimization_barrier([along(plane, -2) for plane in planes])
+    return [along(plane, -1) for plane in planes]
+
+
+def _as_planes(image: jax.Array) -> jax.Array:
+    """XLA would keep the channels last in memory, which is far slower, unless made to flatten them."""
+    planes = jnp.moveaxis(image, -1, -3)
+    flat = planes.reshape(*planes.shape[:-3], math.prod(planes.shape[-3:]))
+    return lax.optimization_barrier(flat).reshape(planes.shape)
 
 
 def _exact_parts(image: jax.Array, dtype: jnp.dtype) -> list[jax.Array]:
@@ -89,9 +96,11 @@ def _deficit(
     luminance: bool,
 ) -> jax.Array:
     """1 - SSIM of each window, and 0 where the mask drops its centre."""
-    s, d = lax.optimization_barrier(planes) if BARRIER & 2 else planes
+    # The CPU is faster storing what goes into a blur and comes out; a GPU, fusing it.
+    store = (lambda arrays: arrays) if request.on_cuda else lax.optimization_barrier
+    s, d = store(planes)
     extra = [] if keep is None else [keep.astype(s.dtype)]
-    moments = _blur([s, d, s * s, d * d, *extra], request.weights)
+    moments = store(_blur([s, d, s * s, d * d, *extra], request.weights))
     if keep is not None:
         renormalise = 1 / jnp.where(_centres(keep, request), moments.pop(), 1)
         moments = [moment * renormalise for moment in moments]
@@ -123,7 +132,7 @@ def _mean(deficit: jax.Array, centres: jax.Array | None) -> jax.Array:
 def similarity(operands: Sequence[jax.Array], request: Request) -> jax.Array:
     x, ref, data_range, *mask = operands
     if not request.planar:
-        x, ref = jnp.moveaxis(x, -1, -3), jnp.moveaxis(ref, -1, -3)
+        x, ref = _as_planes(x), _as_planes(ref)
     keep = mask[0][..., None, :, :] != 0 if mask else None
     centres = None if keep is None else _centres(keep, request)
     scale = 1 / data_range.astype(working_dtype([x, ref]))[..., None, None, None]

@@ -1,0 +1,279 @@
+// In each kernel a lane walks down a few columns of the target, 32 apart.
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
+
+#include <climits>
+#include <type_traits>
+
+#include "cuda_check.h"
+#include "resize/resize.h"
+
+namespace nppstats::resize {
+namespace {
+
+constexpr int kWarps = 4;
+template <class T>
+constexpr int kColumns = sizeof(T) == 4 ? 4 : 6;
+template <class T>
+constexpr int kStripHeight = sizeof(T) == 4 ? 8 : 32;
+
+template <class T>
+__host__ __device__ uint2 tiles_and_strips(const Job& job) {
+  return make_uint2((job.target_row - 1) / (32 * kColumns<T>)+1,
+                    (job.target_height - 1) / kStripHeight<T> + 1);
+}
+
+template <class T>
+struct Lane {
+  __device__ explicit Lane(const Job& job) {
+    const auto [tiles, strips] = tiles_and_strips<T>(job);
+    const unsigned item = blockIdx.x * kWarps + __shfl_sync(~0u, threadIdx.x / 32, 0);
+    const unsigned strip = item / tiles, plane = strip / strips;
+    left = (item - strip * tiles) * 32 * kColumns<T> + threadIdx.x % 32;
+    columns = (job.target_row - left + 31) / 32;
+    top = (strip - plane * strips) * kStripHeight<T>;
+    height = plane < job.planes ? min(kStripHeight<T>, job.target_height - top) : 0;
+    source =
+        static_cast<const T*>(job.source) + int64_t{plane} * job.source_height * job.source_row;
+    target = static_cast<T*>(job.target) +
+             (int64_t{plane} * job.target_height + top) * job.target_row + left;
+  }
+
+  // The pixel and the channel of a column. Past the row's end, they are those of its last element.
+  __device__ int2 column(const Job& job, int k) const {
+    const unsigned element = min(left + 32 * k, job.target_row - 1), pixel = element / job.channels;
+    return make_int2(pixel, element - pixel * job.channels);
+  }
+
+  // In elements, and still negative where the table's is.
+  __device__ Tap column_tap(const Job& job, int k) const {
+    const auto [pixel, channel] = column(job, k);
+    const Tap tap = static_cast<const Tap*>(job.columns.entries)[pixel];
+    return {tap.first * job.channels + channel, tap.second * job.channels + channel, tap.share};
+  }
+
+  // Lane k holds the tap of the strip's row k.
+  __device__ Tap own_row_tap(const Job& job) const {
+    const int row = min(top + static_cast<int>(threadIdx.x % 32), job.target_height - 1);
+    return static_cast<const Tap*>(job.rows.entries)[row];
+  }
+
+  // Enlarging loads too little at a time to hide the wait for memory. So each lane asks ahead for
+  // one row, from the warp's first column to its last, unless the columns skip most of that.
+  __device__ void prefetch(const Job& job, int row, int first, int last) const {
+    constexpr int kLine = 128 / sizeof(T), kMaxLines = 12;
+    first = max(__shfl_sync(~0u, first, 0), 0);
+    last = max(__shfl_sync(~0u, last, 31), first);
+    if (row < 0 || last - first > kMaxLines * kLine) return;
+    const T* start = source + int64_t{row} * job.source_row;
+#pragma unroll 1
+    for (int at = first; at < last + kLine; at += kLine) {
+      asm volatile("prefetch.global.L2 [%0];" ::"l"(start + min(at, last)));
+    }
+  }
+
+  __device__ T load(const Job& job, int row, unsigned element) const {
+    return __ldg(source + int64_t{row} * job.source_row + element);
+  }
+
+  __device__ void store(const Job& job, int row, int k, T value) const {
+    if (k < columns) (target + int64_t{row} * job.target_row)[32 * k] = value;
+  }
+
+  int left, columns, top, height;
+  const T* source;
+  T* target;
+};
+
+template <class T>
+__device__ float blend(float a, float b, float share) {
+  if constexpr (std::is_integral_v<T>) return fmaf(share, b - a, a);
+  // This form keeps an infinity; the comparison keeps flat images exactly flat.
+  return a == b ? a : fmaf(share, b, (1 - share) * a);
+}
+
+template <class T>
+__device__ T rounded(float value) {
+  // Adding 1.5 * 2^23 leaves the nearest integer in the low bits, faster than a conversion would.
+  if constexpr (std::is_integral_v<T>) return static_cast<T>(__float_as_int(value + 0x1.8p23f));
+  return static_cast<T>(value);
+}
+
+// Keeps the two source rows that it last blended across, so that enlarging reads each only once.
+template <class T, bool kFills>
+__global__ void __launch_bounds__(32 * kWarps) bilinear(const Job job) {
+  constexpr int kCount = kColumns<T>;
+  const Lane<T> lane(job);
+  const Tap own_row = lane.own_row_tap(job);
+  Tap taps[kCount];
+#pragma unroll
+  for (int k = 0; k < kCount; ++k) taps[k] = lane.column_tap(job, k);
+
+  if (job.target_height > job.source_height) {
+    const bool has_row = threadIdx.x % 32 < lane.height;
+    for (const int row : {own_row.first, own_row.second}) {
+      lane.prefetch(job, has_row ? row : -1, taps[0].first, taps[kCount - 1].second);
+    }
+  }
+
+  float upper[kCount], lower[kCount];
+  const auto load = [&](int row, T(&pairs)[2 * kCount]) {
+    const auto inside = [](int index) { return kFills ? max(index, 0) : index; };
+#pragma unroll
+    for (int k = 0; k < kCount; ++k) {
+      pairs[2 * k] = lane.load(job, inside(row), inside(taps[k].first));
+      pairs[2 * k + 1] = lane.load(job, inside(row), inside(taps[k].second));
+    }
+  };
+  const auto blend_into_lower = [&](int row, const T(&pairs)[2 * kCount]) {
+    const auto value = [&](T loaded, int column) {
+      return kFills && (row | column) < 0 ? job.fill : static_cast<float>(loaded);
+    };
+#pragma unroll
+    for (int k = 0; k < kCount; ++k) {
+      const Tap& tap = taps[k];
+      lower[k] =
+          blend<T>(value(pairs[2 * k], tap.first), value(pairs[2 * k + 1], tap.second), tap.share);
+    }
+  };
+
+  int upper_row = -2, lower_row = -2;
+#pragma unroll 1
+  for (int row = 0; row < lane.height; ++row) {
+    const int first = __shfl_sync(~0u, own_row.first, row);
+    const int second = __shfl_sync(~0u, own_row.second, row);
+    const float share = __shfl_sync(~0u, own_row.share, row);
+    if (first != upper_row || second != lower_row) {
+      T above[2 * kCount], below[2 * kCount];
+      const bool loads_above = first != lower_row, loads_below = second != first;
+      if (loads_above) load(first, above);
+      if (loads_below) load(second, below);
+      if (loads_above) blend_into_lower(first, above);
+#pragma unroll
+      for (int k = 0; k < kCount; ++k) upper[k] = lower[k];
+      if (loads_below) blend_into_lower(second, below);
+      upper_row = first, lower_row = second;
+    }
+#pragma unroll
+    for (int k = 0; k < kCount; ++k) {
+      lane.store(job, row, k, rounded<T>(blend<T>(upper[k], lower[k], share)));
+    }
+  }
+}
+
+template <class T>
+__global__ void __launch_bounds__(32 * kWarps) nearest(const Job job) {
+  constexpr int kCount = kColumns<T>, kRows = 4;
+  const Lane<T> lane(job);
+  const int own_row = lane.own_row_tap(job).first;
+  int columns[kCount];
+#pragma unroll
+  for (int k = 0; k < kCount; ++k) columns[k] = lane.column_tap(job, k).first;
+
+#pragma unroll 1
+  for (int top = 0; top < lane.height; top += kRows) {
+    T values[kRows][kCount];
+#pragma unroll
+    for (int row = 0; row < kRows; ++row) {
+      const int from = __shfl_sync(~0u, own_row, top + row);
+#pragma unroll
+      for (int k = 0; k < kCount; ++k) values[row][k] = lane.load(job, from, columns[k]);
+    }
+#pragma unroll
+    for (int row = 0; row < kRows; ++row) {
+      if (top + row >= lane.height) break;
+#pragma unroll
+      for (int k = 0; k < kCount; ++k) lane.store(job, top + row, k, values[row][k]);
+    }
+  }
+}
+
+// Each pixel gathers from those that read it, in a fixed order.
+template <class T, int kRows>
+__global__ void __launch_bounds__(32 * kWarps) transpose(const Job job) {
+  constexpr int kCount = kColumns<T>;
+  const Lane<T> lane(job);
+  const int down = job.rows.width / sizeof(Reader), across = job.columns.width / sizeof(Reader);
+  const Reader* column_readers[kCount];
+  int channels[kCount];
+#pragma unroll
+  for (int k = 0; k < kCount; ++k) {
+    const auto [pixel, channel] = lane.column(job, k);
+    column_readers[k] = static_cast<const Reader*>(job.columns.entries) + int64_t{pixel} * across;
+    channels[k] = channel;
+  }
+
+#pragma unroll 1
+  for (int row = 0; row < lane.height; ++row) {
+    const Reader* row_readers =
+        static_cast<const Reader*>(job.rows.entries) + int64_t{lane.top + row} * down;
+    float totals[kCount] = {};
+#pragma unroll 1
+    for (int b = 0; b < across; ++b) {
+      Reader columns[kCount];
+      float sums[kCount] = {};
+#pragma unroll
+      for (int k = 0; k < kCount; ++k) {
+        columns[k] = column_readers[k][b];
+        columns[k].index = columns[k].index * job.channels + channels[k];
+      }
+#pragma unroll 1
+      for (int first = 0; first < down; first += kRows) {
+#pragma unroll
+        for (int a = first; a < first + kRows; ++a) {
+          const Reader reader = a < down ? row_readers[a] : Reader{};
+#pragma unroll
+          for (int k = 0; k < kCount; ++k) {
+            const float value =
+                reader.weight > 0
+                    ? static_cast<float>(lane.load(job, reader.index, columns[k].index))
+                    : 0;
+            sums[k] = fmaf(reader.weight, value, sums[k]);
+          }
+        }
+      }
+#pragma unroll
+      for (int k = 0; k < kCount; ++k) {
+        if (columns[k].weight > 0) totals[k] = fmaf(columns[k].weight, sums[k], totals[k]);
+      }
+    }
+#pragma unroll
+    for (int k = 0; k < kCount; ++k) lane.store(job, row, k, static_cast<T>(totals[k]));
+  }
+}
+
+template <class T>
+auto kernel_for(const Job& job) {
+  if (job.operation == Operation::kNearest) return nearest<T>;
+  if (job.operation == Operation::kBilinear)
+    return job.fills ? bilinear<T, true> : bilinear<T, false>;
+  if constexpr (!std::is_integral_v<T>) {
+    const int readers = job.rows.width / sizeof(Reader);
+    return readers == 1   ? transpose<T, 1>
+           : readers == 2 ? transpose<T, 2>
+           : readers == 3 ? transpose<T, 3>
+                          : transpose<T, 4>;
+  }
+  throw std::invalid_argument("an integer image has no gradient");
+}
+
+}  // namespace
+
+template <class T>
+void launch(const Job& job, cudaStream_t stream) {
+  const auto [tiles, strips] = tiles_and_strips<T>(job);
+  const int64_t items = job.planes * tiles * strips;
+  if (items > INT_MAX) throw std::length_error("the batch is too large to resize in one launch");
+  kernel_for<T>(job)<<<(items + kWarps - 1) / kWarps, 32 * kWarps, 0, stream>>>(job);
+  check_cuda(cudaGetLastError(), "the launch of a resize kernel");
+}
+
+template void launch<uint8_t>(const Job&, cudaStream_t);
+template void launch<int8_t>(const Job&, cudaStream_t);
+template void launch<uint16_t>(const Job&, cudaStream_t);
+template void launch<int16_t>(const Job&, cudaStream_t);
+template void launch<__half>(const Job&, cudaStream_t);
+template void launch<__nv_bfloat16>(const Job&, cudaStream_t);
+template void launch<float>(const Job&, cudaStream_t);
+
+}  // namespace nppstats::resize
