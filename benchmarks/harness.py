@@ -67,7 +67,9 @@ def random_array(seed: int, spec: jax.ShapeDtypeStruct) -> jax.Array:
     key = jax.random.key(seed, impl="rbg")
     if jnp.issubdtype(spec.dtype, jnp.integer):
         return jax.random.bits(key, spec.shape, f"uint{8 * spec.dtype.itemsize}").view(spec.dtype)
-    values = jax.random.uniform(key, spec.shape)
+    values = jax.random.uniform(key, spec.shape, jnp.float32)
+    if jnp.issubdtype(spec.dtype, jnp.complexfloating):
+        return jax.lax.complex(values, values[..., ::-1, :])
     return values < 2 / 3 if spec.dtype == bool else values.astype(spec.dtype)
 
 
@@ -109,6 +111,46 @@ def run(races: Sequence[Race]) -> Iterator[tuple[str, Times]]:
         times |= race.others(inputs)
         print(race.label, {name: round(value, 1) for name, value in times.items()}, flush=True)
         yield race.label, times
+
+
+def with_gradient(score: Callable[..., jax.Array]) -> Callable[..., tuple[jax.Array, jax.Array]]:
+    """The gradient of the results' mean by the first argument, and the results."""
+
+    def mean(*arguments: jax.Array) -> tuple[jax.Array, jax.Array]:
+        values = score(*arguments)
+        return values.mean(), values
+
+    return jax.grad(mean, has_aux=True)
+
+
+def duel(
+    label: str,
+    inputs: Sequence[jax.ShapeDtypeStruct],
+    functions: dict[str, Callable[..., Any]],
+    eager: bool = False,
+) -> Race:
+    """Functions that must agree with the first of them, jitted unless `eager`.
+
+    They agree only roughly, since peers blend in half precision and differ at zero distance.
+    """
+    outputs = []
+
+    def check(name: str, _: Sequence[jax.Array], output: Any) -> None:
+        outputs.append([np.asarray(leaf[-1]) for leaf in jax.tree.leaves(output)])
+        for actual, first in zip(outputs[-1], outputs[0], strict=True):
+            actual, first = actual.astype(np.complex128), first.astype(np.complex128)
+            error = np.linalg.norm((actual - first).ravel()) / np.linalg.norm(first.ravel())
+            assert error < 0.1, f"{name} is off by {error} in {label}"
+
+    def eagerly(arrays: Sequence[jax.Array]) -> Times:
+        calls = {name: functools.partial(f, *arrays) for name, f in functions.items()}
+        for name, call in calls.items():
+            check(name, arrays, call())
+        return {name: microseconds(call) for name, call in calls.items()}
+
+    if eager:
+        return Race(label, inputs, {}, check, eagerly)
+    return Race(label, inputs, {k: jax.jit(f).lower(*inputs) for k, f in functions.items()}, check)
 
 
 def spec(shape: Sequence[int], dtype: str, platform: str = "gpu") -> jax.ShapeDtypeStruct:

@@ -12,7 +12,7 @@ Reduce = Callable[[Callable[..., jax.Array], jax.Array], jax.Array]
 def _metrics(
     names: Sequence[str], x: jax.Array, ref: jax.Array, keep: jax.Array | None, reduce: Reduce
 ) -> dict[str, jax.Array]:
-    x, ref = x.astype(jnp.float32), ref.astype(jnp.float32)
+    x, ref = (image.astype(jnp.promote_types(image.dtype, jnp.float32)) for image in (x, ref))
     distance = jnp.abs(x - ref)
 
     def norm(values: jax.Array, order: str) -> jax.Array:

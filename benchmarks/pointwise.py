@@ -12,7 +12,7 @@ import jax
 import jnp_peers
 import numpy as np
 import reference
-from harness import Race, Times, describe, microseconds, read_limit, run, spec, table
+from harness import Race, Times, describe, duel, read_limit, run, spec, table, with_gradient
 
 import jax_nppstats as nps
 from jax_nppstats import _npp_call
@@ -156,31 +156,7 @@ def _interface_race(label: str, case: Case, wrap: Callable[[Callable], Callable]
         name: wrap(lambda x, ref, score=score: score(x, ref)[case.metrics[0]])
         for name, score in scores.items()
     }
-    outputs = []
-
-    def check(_: str, __: Sequence[jax.Array], output: Any) -> None:
-        outputs.append([np.asarray(leaf[-1]) for leaf in jax.tree.leaves(output)])
-        for actual, first in zip(outputs[-1], outputs[0], strict=True):
-            np.testing.assert_allclose(actual, first, rtol=1e-4)
-
-    def eagerly(inputs: Sequence[jax.Array]) -> Times:
-        calls = {name: functools.partial(program, *inputs) for name, program in programs.items()}
-        jax.block_until_ready([call() for call in calls.values()])
-        return {name: microseconds(call) for name, call in calls.items()}
-
-    label = f"{label}: {case.label}"
-    if label.startswith("eager"):
-        return Race(label, case.inputs, {}, check, eagerly)
-    lowered = {name: jax.jit(program).lower(*case.inputs) for name, program in programs.items()}
-    return Race(label, case.inputs, lowered, check)
-
-
-def _with_gradient(score: Callable) -> Callable:
-    def total(x: jax.Array, ref: jax.Array) -> tuple[jax.Array, jax.Array]:
-        values = score(x, ref)
-        return values.sum(), values
-
-    return jax.grad(total, has_aux=True)
+    return duel(f"{label}: {case.label}", case.inputs, programs, eager=label == "eager")
 
 
 def interface_races() -> list[Race]:
@@ -189,7 +165,7 @@ def interface_races() -> list[Race]:
         *(_interface_race("eager", c, lambda score: score) for c in (small, large)),
         _interface_race("`vmap`", large, jax.vmap),
         *(
-            _interface_race("value and gradient", c, _with_gradient)
+            _interface_race("value and gradient", c, with_gradient)
             for c in (small, large, case("mae", "float32", HD), case("norm_rel_l2", "float32", HD))
         ),
         _interface_race(

@@ -11,7 +11,7 @@ import jax
 import numpy as np
 import ssim_reference
 import torch_peers
-from harness import Race, Times, describe, run, spec, table
+from harness import Race, Times, describe, run, spec, table, with_gradient
 
 import jax_nppstats as nps
 
@@ -46,11 +46,7 @@ class Case:
         return 255 if self.dtype == "uint8" else 1
 
     def as_program(self, score: Callable[..., jax.Array]) -> Callable[..., Any]:
-        def total(*arguments: jax.Array) -> tuple[jax.Array, jax.Array]:
-            values = score(*arguments)
-            return values.mean(), values
-
-        return jax.grad(total, has_aux=True) if self.gradient else lambda *a: (None, score(*a))
+        return with_gradient(score) if self.gradient else lambda *a: (None, score(*a))
 
     def ours(self, backend: str, x: jax.Array, ref: jax.Array, *mask: jax.Array) -> jax.Array:
         options = {"data_range": self.data_range, "channel_axis": self.channel_axis}

@@ -8,10 +8,10 @@ import skimage.data
 
 import jax_nppstats as nps
 
-STEPS = 200
+STEPS = 60
 FIGURE = "fit.png"
 SSIM_OPTIONS = {"data_range": 1.0, "padding": "zeros"}
-optimizer = optax.adam(optax.cosine_decay_schedule(0.02, STEPS))
+optimizer = optax.adam(optax.cosine_decay_schedule(0.04, STEPS))
 
 
 def loss(image: jax.Array, target: jax.Array) -> jax.Array:
@@ -33,11 +33,10 @@ def main() -> None:
     for step in range(STEPS + 1):
         if step > 0:
             image, state = descend(image, state, target)
-        if step % 25 == 0:
+        if step % 10 == 0:
             ssim = nps.ssim(image, target, **SSIM_OPTIONS)
-            print(
-                f"step {step:3}: SSIM {ssim:.4f}, PSNR {nps.psnr(image, target, data_range=1):.2f} dB"
-            )
+            psnr = nps.psnr(image, target, data_range=1)
+            print(f"step {step:2}: SSIM {ssim:.4f}, PSNR {psnr:.2f} dB")
 
     figure, (left, right) = plt.subplots(1, 2, figsize=(9, 4), layout="constrained")
     left.imshow(image.clip(0, 1))

@@ -47,7 +47,7 @@ def _norm(source: Source, order: str, name: str, npp: str) -> Metric:
         (statistic,),
         lambda total, **_: _root(total, order),
         lambda slopes, *norm: [slopes.of_norm(statistic, *norm)],
-        helpers=(name,) if order == "l2" else (),
+        helpers=() if order == "l1" else (name,),
         local=order == "l1",
         npp=npp,
     )

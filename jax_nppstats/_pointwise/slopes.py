@@ -2,23 +2,34 @@
 
 import dataclasses
 import functools
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import lax
 
 from jax_nppstats._pointwise.statistics import Source, Statistic
+from jax_nppstats._primitive import standard_promotion
 
 
-def divide(values: jax.Array, size: jax.Array) -> jax.Array:
-    """values / size for a real size >= 0, and 0 where the size is 0 or infinite.
-
-    Both are first brought near 1, since the derivative of a quotient squares its denominator.
-    """
+def _over(values: jax.Array, size: jax.Array) -> jax.Array:
     usable = ~((size < jnp.finfo(size.dtype).tiny) | jnp.isinf(size))
-    size = jnp.where(usable, size, 1)
-    scale = lax.stop_gradient(1 / size)
-    return jnp.where(usable, values, 0) * scale * (1 / (size * scale))
+    return jnp.where(usable, values, 0) * (1 / jnp.where(usable, size, 1))
+
+
+@jax.custom_jvp
+def divide(values: jax.Array, size: jax.Array) -> jax.Array:
+    """values / size for a real size >= 0, and 0 where the size is 0 or infinite."""
+    with standard_promotion():
+        return _over(values, size)
+
+
+@divide.defjvp
+def _divide_jvp(primals: Any, tangents: Any) -> tuple[jax.Array, jax.Array]:
+    """JAX's own rule squares the size, which overflows."""
+    quotient = divide(*primals)
+    with standard_promotion():
+        return quotient, _over(tangents[0] - quotient * tangents[1], primals[1])
 
 
 def _direction(values: jax.Array) -> jax.Array:
@@ -74,19 +85,20 @@ class Slopes:
         return part(self.x, 1, x_share, dx) + part(self.ref, -1, 1 - x_share, dref)
 
     def of_norm(self, statistic: Statistic, norm: jax.Array | None = None) -> jax.Array:
-        """The gradient of a source's L1, L2 or maximum norm. Only L2 needs the norm's value."""
+        """The gradient of a source's L1, L2 or maximum norm. L1 does not need the norm's value."""
         values = self.values(statistic.source)
-        if statistic.reduction == "squares":
-            assert norm is not None
-            return divide(values, norm)
         if statistic.reduction == "sum":
             return _direction(values)
+        assert norm is not None
+        if statistic.reduction == "squares":
+            return divide(values, norm)
 
-        magnitude = lax.stop_gradient(jnp.abs(values))
-        peak = jnp.max(magnitude, self.axes, keepdims=True)
+        magnitude, peak = lax.stop_gradient((jnp.abs(values), norm))
         if statistic.source == "relative" or jnp.iscomplexobj(values):
             # Equal quotients and moduli can be rounded apart, even from themselves.
-            peak = peak * (1 - 4 * float(jnp.finfo(peak.dtype).eps))
+            peak = jnp.max(magnitude, self.axes, keepdims=True) * (
+                1 - 4 * jnp.finfo(peak.dtype).eps
+            )
         ties = (~(magnitude < peak)).astype(peak.dtype)
-        share = ties / jnp.sum(ties, self.axes, keepdims=True)
-        return _direction(values) * share
+        share = 1 / jnp.maximum(jnp.sum(ties, self.axes, keepdims=True), 1)
+        return _direction(values) * (ties * share)

@@ -10,7 +10,11 @@ from jax_nppstats._pointwise.request import Call
 from jax_nppstats._pointwise.statistics import Source, Statistic, take
 from jax_nppstats._primitive import is_static
 
-_LONG_ROW = 256
+_LONG_RUN = 256  # Of values: enough for a vectorised loop to pay.
+_CACHED_ROW = 2**16  # The CPU's library stores a row of each intermediate value.
+_FEW_CHANNELS = 4
+
+Totals = dict[Statistic, jax.Array]
 
 
 def _distance(a: jax.Array, b: jax.Array) -> jax.Array:
@@ -32,47 +36,11 @@ def _magnitude(source: Source, x: jax.Array, ref: jax.Array) -> jax.Array:
     return distance / jnp.where(larger == 0, 1, larger)
 
 
-def _term(statistic: Statistic, magnitude: jax.Array, small_integers: bool) -> jax.Array:
-    """What each value contributes, in a type wide enough to reduce in."""
-    if statistic.reduction == "max":
-        # As bits, magnitudes keep their order and NaN beats them all. XLA would also refuse to
-        # reduce float32 beside float64.
-        return magnitude.view(f"uint{8 * magnitude.dtype.itemsize}")
-    exact = small_integers and statistic.source != "relative"
+def _summand(statistic: Statistic, magnitude: jax.Array, exact: bool = False) -> jax.Array:
+    """In a type wide enough to add up in. `exact` is for integers below 2^16."""
     wide = magnitude if exact else magnitude.astype(jnp.float64)
     term = wide * wide if statistic.reduction == "squares" else wide
     return term.astype(jnp.uint64) if exact else term
-
-
-def _reduce_together(
-    arrays: list[jax.Array], steps: list[Callable[..., jax.Array]], axes: tuple[int, ...]
-) -> list[jax.Array]:
-    """One loop for all arrays, which XLA would otherwise read the images once each for."""
-    return lax.reduce(
-        list(jnp.broadcast_arrays(*arrays)),
-        [jnp.zeros((), array.dtype) for array in arrays],
-        lambda left, right: [step(a, b) for step, a, b in zip(steps, left, right, strict=True)],
-        [axis % arrays[0].ndim for axis in axes],
-    )
-
-
-def _reduce(
-    call: Call, terms: list[tuple[Statistic, jax.Array]], axes: tuple[int, ...]
-) -> list[jax.Array]:
-    statistics, arrays = call.request.statistics, [array for _, array in terms]
-    steps = [lax.max if statistic.reduction == "max" else lax.add for statistic, _ in terms]
-    if call.cuda:
-        return _reduce_together(arrays, steps, axes)
-    # On the CPU, XLA hands simple float sums to a vectorised library.
-    simple = all(s.reduction != "max" and s.source != "relative" for s in statistics)
-    whole = call.mask is None and len(terms) == len(statistics)
-    if simple and whole and jnp.issubdtype(call.dtype, jnp.floating):
-        return [jnp.sum(array, axes) for array in arrays]
-    if len(terms) > 1:
-        return _reduce_together(arrays, steps, axes)
-    # Any other lone reduction would store its input first. A companion that is used prevents that.
-    total, non_zero = _reduce_together([*arrays, arrays[0] != 0], [*steps, lax.bitwise_or], axes)
-    return [jnp.where(non_zero, total, 0)]
 
 
 def _widen(call: Call, image: jax.Array) -> jax.Array:
@@ -83,48 +51,125 @@ def _widen(call: Call, image: jax.Array) -> jax.Array:
     return image.astype(jnp.uint8) if call.dtype == bool else image
 
 
+def _has_small_integers(call: Call) -> bool:
+    return call.dtype.kind in "biu" and call.dtype.itemsize <= 2 and not call.layout.pairs
+
+
+def _slices_channels(call: Call) -> bool:
+    """A few interleaved channels are reduced far faster one by one than as a short last axis."""
+    return not (call.layout.planar or call.is_flat) and len(call.request.channels) <= _FEW_CHANNELS
+
+
+def _is_simple(call: Call) -> bool:
+    """Whether the obvious spelling is the fastest.
+
+    XLA hands it to a vectorised library on the CPU, and on a GPU fuses a gradient into it.
+    """
+    statistics, size = call.request.statistics, call.values_per_result(call.layout.pixels)
+    if call.mask is not None or _slices_channels(call):
+        return False
+    if any(statistic.source == "relative" for statistic in statistics):
+        return False
+    floats = jnp.issubdtype(call.dtype, jnp.floating)
+    if call.cuda:
+        return floats and len(statistics) == 1 and call.is_flat
+    if not is_static([size]) or call.layout.width > _CACHED_ROW:
+        return False
+    if _has_small_integers(call):
+        return size < _LONG_RUN
+    return floats and all(s.reduction != "max" for s in statistics)
+
+
+def _one_by_one(call: Call, images: list[jax.Array]) -> Totals:
+    layout = call.layout
+    x, ref = (
+        take(image, call.request.channels, layout.channel_axis).astype(
+            jnp.promote_types(image.dtype, jnp.float32)
+        )
+        for image in (images[0], images[-1])
+    )
+    totals = {}
+    for statistic in call.request.statistics:
+        term = x - ref if statistic.source == "difference" else ref
+        term = term if statistic.reduction == "squares" else jnp.abs(term)
+        term = term if statistic.reduction == "max" else _summand(statistic, term)
+        if call.separates_channels:
+            totals[statistic] = statistic.merge(term, layout.pixel_axes).astype(jnp.float64)
+        else:
+            totals[statistic] = statistic.merge(term, (-3, -2, -1)).astype(jnp.float64)[..., None]
+    return totals
+
+
+def _reduce(
+    arrays: list[jax.Array], steps: list[Callable[..., jax.Array]], axes: list[int], cuda: bool
+) -> list[jax.Array]:
+    if len(arrays) == 1 and not cuda:
+        # On the CPU a lone reduction stores its input first, unless it has a companion in use.
+        total, non_zero = _reduce([*arrays, arrays[0] != 0], [*steps, lax.bitwise_or], axes, cuda)
+        return [jnp.where(non_zero, total, 0)]
+    return lax.reduce(
+        list(jnp.broadcast_arrays(*arrays)),
+        [jnp.zeros((), array.dtype) for array in arrays],
+        lambda left, right: [step(a, b) for step, a, b in zip(steps, left, right, strict=True)],
+        [axis % arrays[0].ndim for axis in axes],
+    )
+
+
 def _pieces(call: Call, image: jax.Array) -> list[jax.Array]:
-    """The counted channels as arrays of shape (..., [channels], rows, columns)."""
+    """The counted channels, each piece with a row and a column axis and perhaps one of channels."""
     layout, channels = call.layout, call.request.channels
-    if layout.planar:
-        return [take(image, channels, -3)]
-    if call.is_flat:
-        return [image.reshape(*image.shape[:-2], layout.width * layout.channels)]
-    if len(channels) <= 4:
-        # Far faster than a reduction that keeps so short a last axis.
+    if _slices_channels(call):
         return [image[..., channel] for channel in channels]
-    return [jnp.moveaxis(take(image, channels), -1, -3)]
+    if call.is_flat and not layout.planar:
+        return [image.reshape(*image.shape[:-2], layout.width * layout.channels)]
+    return [take(image, channels, layout.channel_axis)]
+
+
+def _all_together(call: Call, images: list[jax.Array]) -> Totals:
+    """In one loop, since XLA would otherwise read the images once for each statistic and piece."""
+    statistics, layout = call.request.statistics, call.layout
+    xs, refs = _pieces(call, images[0]), _pieces(call, images[-1])
+    has_channels = xs[0].ndim == call.batch_rank + 3
+    keep = None if call.mask is None else call.mask != 0
+    if keep is not None and has_channels:
+        keep = jnp.expand_dims(keep, layout.channel_axis)
+
+    terms, peak_types = [], {}
+    for x, ref in zip(xs, refs, strict=True):
+        for statistic in statistics:
+            term = _magnitude(statistic.source, x, ref)
+            term = term if keep is None else jnp.where(keep, term, 0)
+            if statistic.reduction == "max":
+                # As bits, magnitudes keep their order and NaN beats them all. XLA would also
+                # refuse to reduce float32 beside float64.
+                peak_types[statistic] = term.dtype
+                terms.append(term.view(f"uint{8 * term.dtype.itemsize}"))
+            else:
+                exact = _has_small_integers(call) and statistic.source != "relative"
+                terms.append(_summand(statistic, term, exact))
+
+    rows, columns = layout.pixel_axes if has_channels else (-2, -1)
+    pools_last_axis = has_channels and not (layout.planar or call.separates_channels)
+    axes = [columns, -1] if pools_last_axis else [columns]
+    # Rows first gives the CPU something to run in parallel, even for one image.
+    by_rows = is_static([xs[0].shape[columns]]) and xs[0].shape[columns] >= _LONG_RUN
+    steps = [lax.max if s.reduction == "max" else lax.add for s in statistics] * len(xs)
+    reduced = _reduce(terms, steps, axes if by_rows else [rows, *axes], call.cuda)
+
+    def by_channel(statistic: Statistic, piece: jax.Array) -> jax.Array:
+        piece = piece.view(peak_types.get(statistic, piece.dtype)).astype(jnp.float64)
+        piece = statistic.merge(piece, rows + len(axes)) if by_rows else piece
+        return piece if piece.ndim > call.batch_rank else piece[..., None]
+
+    return {
+        s: call.pool(
+            s, jnp.concatenate([by_channel(s, p) for p in reduced[k :: len(statistics)]], -1)
+        )
+        for k, s in enumerate(statistics)
+    }
 
 
 def compute(call: Call) -> list[jax.Array]:
     images = [_widen(call, image) for image in call.images]
-    small_integers = jnp.issubdtype(images[0].dtype, jnp.integer) and call.dtype.itemsize <= 2
-    statistics = call.request.statistics
-    xs, refs = _pieces(call, images[0]), _pieces(call, images[-1])
-    has_channel_axis = xs[0].ndim == call.batch_rank + 3
-
-    terms, magnitude_types = [], {}
-    for x, ref in zip(xs, refs, strict=True):
-        for statistic in statistics:
-            counted = _magnitude(statistic.source, x, ref)
-            if call.mask is not None:
-                keep = call.mask[..., None, :, :] if has_channel_axis else call.mask
-                counted = jnp.where(keep != 0, counted, 0)
-            magnitude_types[statistic] = counted.dtype
-            terms.append((statistic, _term(statistic, counted, small_integers)))
-
-    # Rows first gives the CPU something to run in parallel, even for one image.
-    by_rows = is_static(xs[0].shape[-1:]) and xs[0].shape[-1] >= _LONG_ROW
-    reduced = _reduce(call, terms, (-1,) if by_rows else (-2, -1))
-
-    def total(statistic: Statistic, piece: jax.Array) -> jax.Array:
-        piece = piece.view(magnitude_types[statistic]) if statistic.reduction == "max" else piece
-        piece = piece.astype(jnp.float64)
-        piece = statistic.merge(piece, -1) if by_rows else piece
-        return piece if has_channel_axis else piece[..., None]
-
-    totals = {
-        s: call.pool(s, jnp.concatenate([total(s, p) for p in reduced[k :: len(statistics)]], -1))
-        for k, s in enumerate(statistics)
-    }
+    totals = (_one_by_one if _is_simple(call) else _all_together)(call, images)
     return [call.evaluate(name, totals, call.count) for name in call.request.metrics]

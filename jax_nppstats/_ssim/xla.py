@@ -45,7 +45,7 @@ def _blur(planes: list[jax.Array], weights: Sequence[float]) -> list[jax.Array]:
 
 
 def _as_planes(image: jax.Array) -> jax.Array:
-    """XLA would keep the channels last in memory, which is far slower, unless made to flatten them."""
+    """Unless made to flatten them, XLA keeps the channels last in memory, which is far slower."""
     planes = jnp.moveaxis(image, -1, -3)
     flat = planes.reshape(*planes.shape[:-3], math.prod(planes.shape[-3:]))
     return lax.optimization_barrier(flat).reshape(planes.shape)
