@@ -13,9 +13,9 @@ if(NOT CMAKE_CUDA_COMPILER)
   return()
 endif()
 
-# Machine code for Ampere, Ada and Hopper; PTX for Turing and for whatever follows Hopper.
+# Machine code from Ampere to Blackwell; PTX for Turing and for any other GPU after Hopper.
 if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
-  set(CMAKE_CUDA_ARCHITECTURES 75-virtual 80-real 90)
+  set(CMAKE_CUDA_ARCHITECTURES 75-virtual 80-real 90 100-real 120-real)
 endif()
 set(CMAKE_CXX_STANDARD 17)
 set(CMAKE_CUDA_STANDARD 17)

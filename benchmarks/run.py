@@ -11,7 +11,7 @@ import re
 import sys
 
 ROOT = pathlib.Path(__file__).parent.parent
-SUITES = ["pointwise", "similarity", "scaling", "width"]
+SUITES = ["pointwise", "similarity", "scaling", "width", "endurance"]
 
 
 def draw(bars: dict[str, dict[str, float]], path: pathlib.Path) -> None:

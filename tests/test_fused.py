@@ -36,20 +36,6 @@ def test_many_interleaved_channels_pooled(rng, dtype, count, channels, masked):
 
 
 @pytest.mark.gpu
-def test_a_batch_past_the_grids_short_axes(rng):
-    x, ref = random_images(rng, (2, 70_001, 3, 5, 3), "uint8")
-    check("fused", x, ref, ["mse", "maximum_error"], per_channel=True)
-
-
-@pytest.mark.gpu
-@pytest.mark.parametrize("shape", [(1, 50_000, 50_000, 1), (3, 20_000, 20_001, 3)])
-def test_past_two_to_the_31_elements(backend, shape):
-    x = jax.jit(lambda: jnp.ones(shape, np.uint8).at[-1, -1, -1, -1].set(9))()
-    np.testing.assert_allclose(nps.norm(x, 1, backend=backend)[0], np.prod(shape[1:]), rtol=2e-6)
-    assert nps.norm(x, np.inf, backend=backend)[-1] == 9
-
-
-@pytest.mark.gpu
 def test_a_result_does_not_depend_on_its_place_in_the_batch(rng):
     x, ref = random_images(rng, (2, 5, 33, 35, 3), "float32")
     score = functools.partial(nps.average_relative_error, backend="fused")

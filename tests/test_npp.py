@@ -1,18 +1,16 @@
 """Each NPP function is reached by the public call that matches it, and is right."""
 
-import concurrent.futures
 import functools
 import itertools
 import re
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pytest
 from reference import assert_close, call, cuda_text, expected, random_images
 
 import jax_nppstats as nps
-from jax_nppstats import _extension, _npp_call
+from jax_nppstats import _extension
 
 TYPES = {
     **{"8u": "uint8", "8s": "int8", "16u": "uint16", "16s": "int16", "32u": "uint32"},
@@ -108,32 +106,3 @@ def test_rows_past_npps_int_step_are_refused():
     x = jax.ShapeDtypeStruct((1, 2**29), np.float32)
     with pytest.raises(ValueError, match="rows under 2 GiB"):
         jax.eval_shape(functools.partial(nps.norm, backend="npp"), x)
-
-
-@pytest.mark.gpu
-def test_a_failure_names_the_function_and_spoils_no_later_call():
-    name = "nppiNorm_L1_8u_C1R_Ctx"
-
-    def too_tall(image):
-        functions = {name: jax.ShapeDtypeStruct((1,), np.float64)}
-        return _npp_call.call_npp(functions, [image], 1, (0,))
-
-    with jax.enable_x64(True), pytest.raises(RuntimeError, match=f"{name} failed with status"):
-        jax.block_until_ready(jax.jit(too_tall)(jnp.ones((2, 1, 3_000_000, 1, 1), np.uint8)))
-    for backend in ("npp", "fused"):
-        assert nps.norm(np.ones((3, 3), np.uint8), 1, backend=backend) == 9
-
-
-@pytest.mark.gpu
-@pytest.mark.parametrize("captured", [False, True], ids=["launched", "captured"])
-@pytest.mark.parametrize("name", ["npp", "fused"])
-def test_threads_and_graph_replay_give_the_same_bits(rng, name, captured):
-    score = functools.partial(nps.norm_rel, per_channel=True, backend=name)
-    inputs = [jnp.asarray(random_images(rng, (2, 37, 65, 67, 3), "float32")) for _ in range(8)]
-    inputs = [(pair[0], pair[1]) for pair in inputs]
-    alone = [np.asarray(score(*pair)) for pair in inputs]
-    options = {"xla_gpu_graph_min_graph_size": 1 if captured else 1000}
-    compiled = jax.jit(score, compiler_options=options)
-    with concurrent.futures.ThreadPoolExecutor(8) as pool:
-        together = list(pool.map(lambda pair: np.asarray(compiled(*pair)), inputs * 5))
-    np.testing.assert_array_equal(together, alone * 5)

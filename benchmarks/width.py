@@ -1,0 +1,146 @@
+"""Every function on unusual shapes and types, through each interface, beside its plain peer."""
+
+import functools
+import itertools
+import math
+from collections.abc import Callable, Iterator
+
+import dm_pix
+import jax
+import jax.numpy as jnp
+import reference
+from harness import Race, Times, describe, duel, run, spec, table, with_gradient
+from pointwise import Case
+
+import jax_nppstats as nps
+
+VALUES = {"gpu": 50_000_000, "cpu": 6_000_000}  # In a batch.
+WORST = 5
+IMAGES = [
+    ((1009, 1013, 3), "float32", "per channel"),
+    ((1009, 1013, 3), "bfloat16", "masked"),
+    ((1, 1_000_003, 1), "float32", ""),
+    ((1_000_003, 1, 1), "uint16", "masked"),
+    ((7, 5, 3), "uint8", ""),
+    ((7, 5, 3), "float32", "per channel"),
+    ((251, 257, 5), "float32", "per channel"),
+    ((251, 257, 5), "uint8", "per channel, masked"),
+    ((251, 257, 31), "float16", "masked"),
+    ((251, 257, 31), "uint16", "per channel"),
+    ((5, 251, 257), "float32", "planar, masked"),
+    ((509, 503, 3), "int32", ""),
+    ((509, 503, 3), "uint32", "per channel, masked"),
+    ((509, 503, 1), "complex64", ""),
+    ((509, 503, 2), "complex64", "per channel"),
+    ((509, 503, 3), "float64", ""),
+    ((509, 503, 3), "float64", "per channel"),
+    ((509, 503, 3), "float32", "one reference"),
+]
+METRICS = [name for name in reference.METRICS if name not in ("rmse", "psnr")]
+WINDOWED = [((251, 257, 5), "float32"), ((101, 103, 31), "float16"), ((509, 503, 1), "float64")]
+SCALED = [
+    ((251, 257, 5), "float32", (500, 389)),
+    ((251, 257, 31), "float16", (127, 131)),
+    ((509, 503, 3), "int32", (224, 224)),
+    ((509, 503, 1), "float64", (701, 709)),
+    ((1, 10_007, 1), "float32", (1, 4001)),
+    ((7, 5, 3), "float32", (16, 16)),
+    ((16, 16, 3), "float32", (512, 512)),
+]
+
+
+def _batch(image: tuple[int, ...], platform: str, share: float = 1) -> tuple[int, ...]:
+    return (math.ceil(share * VALUES[platform] / math.prod(image)), *image)
+
+
+Contest = tuple[str, list[jax.ShapeDtypeStruct], Callable, Callable]
+
+
+def _one_metric(
+    score: Callable, name: str, x: jax.Array, ref: jax.Array, *mask: jax.Array
+) -> jax.Array:
+    images = (ref, x) if name in reference.NORMS else (x, ref)  # A norm reads the second image.
+    return score(*images, *mask)[name]
+
+
+def _contests(platform: str) -> Iterator[Contest]:
+    metrics = itertools.cycle(METRICS)
+    for image, dtype, traits in IMAGES:
+        for name in itertools.islice(metrics, 2):
+            case = Case((name,), dtype, _batch(image, platform), traits, platform)
+            scores = (functools.partial(case.ours, "auto"), case.peers()["plain"])
+            yield (
+                case.label,
+                case.inputs,
+                *(functools.partial(_one_metric, f, name) for f in scores),
+            )
+    for (image, dtype), size in zip(WINDOWED, (11, 5, 7), strict=True):
+        inputs = [spec(_batch(image, platform, 0.1), dtype, platform)] * 2
+        options = {"data_range": 1, "filter_size": size, "channel_axis": -1}
+        for name in ("ssim", "ssim_map"):
+            peer = functools.partial(dm_pix.ssim, filter_size=size, return_map=name == "ssim_map")
+            yield (
+                f"`{name}`, window {size}, {describe(inputs[0].shape, dtype)}",
+                inputs,
+                lambda x, n, name=name, o=options: getattr(nps, name)(x, (x + n) / 2, **o),
+                lambda x, n, peer=peer: peer(_widened(x), _widened((x + n) / 2)),
+            )
+    for image, dtype, size in SCALED:
+        batch = _batch(max(image, (*size, image[2]), key=math.prod), platform, 0.5)[0]
+        shape = (batch, *size, image[2])
+        yield (
+            f"`resize`, {describe((batch, *image), dtype)} to {size[0]}x{size[1]}",
+            [spec((batch, *image), dtype, platform)],
+            functools.partial(nps.resize, size=size, channel_axis=-1),
+            functools.partial(jax.image.resize, shape=shape, method="bilinear", antialias=False),
+        )
+    for dtype in ("uint16", "float32"):
+        inputs = [spec(_batch((509, 503, 3), platform), dtype, platform)]
+        yield (
+            f"`luma`, {describe(inputs[0].shape, dtype)}",
+            inputs,
+            functools.partial(nps.luma, data_range=1),
+            lambda x: (
+                (16 + (x * jnp.float32([65.481, 128.553, 24.966])).sum(-1, keepdims=True)) / 255
+            ),
+        )
+
+
+def _widened(image: jax.Array) -> jax.Array:
+    return image.astype(jnp.promote_types(image.dtype, jnp.float32))
+
+
+def _races(platform: str) -> Iterator[Race]:
+    """Every contest is jitted; floats are differentiated too; the rest take turns."""
+    turns = itertools.cycle(["eager", "`vmap`", None, None, None])
+    with_x64 = jax.config.jax_enable_x64
+    for (label, inputs, ours, peer), turn in zip(_contests(platform), turns, strict=False):
+        if (inputs[0].dtype.name == "float64") != with_x64:
+            continue
+        wraps = {"`jit`": lambda f: f}
+        if jnp.issubdtype(inputs[0].dtype, jnp.inexact):
+            wraps["value and gradient"] = with_gradient
+        if turn == "eager":
+            wraps[turn] = lambda f: f
+        elif turn and "reference" not in label:
+            wraps[turn] = lambda f: jax.vmap(lambda *a: f(*(image[None] for image in a)))
+        for name, wrap in wraps.items():
+            functions = {"ours": wrap(ours), "peer": wrap(peer)}
+            yield duel(f"{name}: {label}", inputs, functions, eager=name == "eager")
+
+
+def survey(platform: str) -> str:
+    times: dict[str, Times] = {}
+    for with_x64 in (False, True):
+        with jax.enable_x64(with_x64):
+            times |= run(list(_races(platform)))
+    ratios = {label: t["ours"] / t["peer"] for label, t in times.items()}
+    ranked = sorted(ratios, key=ratios.__getitem__, reverse=True)
+    rows = [[k, times[k]["ours"], times[k]["peer"], f"{ratios[k]:.2f}"] for k in ranked[:WORST]]
+    median = ratios[ranked[len(ranked) // 2]]
+    summary = f"Over {len(ranked)} cases the median ratio is {median:.2f}. The worst are:"
+    return f"{summary}\n\n{table(['Job', 'Ours', 'Peer', 'Ratio'], rows)}"
+
+
+def measure() -> tuple[dict[str, str], dict[str, Times]]:
+    return {f"width-{platform}": survey(platform) for platform in ("gpu", "cpu")}, {}
