@@ -39,7 +39,7 @@ def many_calls() -> str:
         used.append(_memory_in_use())
     host, device, pool = ((after - before) / 1e6 for before, after in zip(*used, strict=True))
     return (
-        f"Over {CALLS:,} calls of a program with all four jobs, memory grew by {host:.1f} MB on the "
+        f"Over {CALLS:,} calls of one program with all four, memory grew by {host:.1f} MB on the "
         f"host, {device:.1f} MB on the device and {pool:.1f} MB in JAX's pool."
     )
 

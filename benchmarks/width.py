@@ -87,12 +87,11 @@ def _contests(platform: str) -> Iterator[Contest]:
             )
     for image, dtype, size in SCALED:
         batch = _batch(max(image, (*size, image[2]), key=math.prod), platform, 0.5)[0]
-        shape = (batch, *size, image[2])
         yield (
             f"`resize`, {describe((batch, *image), dtype)} to {size[0]}x{size[1]}",
             [spec((batch, *image), dtype, platform)],
             functools.partial(nps.resize, size=size, channel_axis=-1),
-            functools.partial(jax.image.resize, shape=shape, method="bilinear", antialias=False),
+            lambda x, s=size: jax.image.resize(x, (len(x), *s, x.shape[3]), "linear", False),
         )
     for dtype in ("uint16", "float32"):
         inputs = [spec(_batch((509, 503, 3), platform), dtype, platform)]

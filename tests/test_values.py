@@ -63,6 +63,16 @@ def test_with_x64(rng, x64, backend, dtype, case):
     check_type(rng, backend, dtype, case, masked=case != "rgb")
 
 
+@pytest.mark.parametrize("per_channel", [False, True])
+@pytest.mark.parametrize(
+    ("shape", "channel_axis"), [((257, 263, 5), -1), ((9, 263, 17), -1), ((5, 9, 263), -3)]
+)
+def test_long_rows_of_many_channels(rng, shape, channel_axis, per_channel):
+    x, ref = random_images(rng, (2, 2, *shape), "int32")
+    mask = rng.random(np.delete(shape, channel_axis)) < 0.5
+    check("xla", x, ref, mask=mask, channel_axis=channel_axis, per_channel=per_channel)
+
+
 @given(st.data())
 def test_any_shape_selection_and_broadcast(backend, data):
     draw, rng = data.draw, np.random.default_rng(0)

@@ -10,11 +10,12 @@ namespace nppstats::pointwise {
 
 constexpr int kLineBytes = 128;
 
-// Copies `count` bytes, at most 16, and fills the rest of the 16 with zeros.
+// Copies 16 bytes, with zeros in place of any beyond the `left` that remain.
 template <bool kCached>
-__device__ void copy_async(uint8_t* to, const uint8_t* from, int count) {
+__device__ void copy_async(uint8_t* to, const uint8_t* from, int left) {
 #if __CUDA_ARCH__ >= 800
   const unsigned address = __cvta_generic_to_shared(to);
+  const int count = max(min(left, 16), 0);
   if constexpr (kCached) {
     asm volatile("cp.async.ca.shared.global [%0], [%1], 16, %2;" ::"r"(address), "l"(from),
                  "r"(count)
@@ -25,11 +26,11 @@ __device__ void copy_async(uint8_t* to, const uint8_t* from, int count) {
                  : "memory");
   }
 #else
-  if (count == 16) {
+  if (left >= 16) {
     *reinterpret_cast<uint4*>(to) = __ldg(reinterpret_cast<const uint4*>(from));
   } else {
 #pragma unroll 1
-    for (int k = 0; k < 16; ++k) to[k] = k < count ? from[k] : 0;
+    for (int k = 0; k < 16; ++k) to[k] = k < left ? from[k] : 0;
   }
 #endif
 }
@@ -88,7 +89,7 @@ class Staged {
 #pragma unroll
     for (int k = 0; k < kTileBytes + kLineBytes; k += 512) {
       if (k + 512 <= kTileBytes || k < span) {
-        copy_async<kCached>(to + k, from + k, kEndsHere ? max(min(left - k, 16), 0) : 16);
+        copy_async<kCached>(to + k, from + k, kEndsHere ? left - k : 16);
       }
     }
   }

@@ -123,7 +123,8 @@ struct Column {
     const int64_t offset = job.input.at(0, channel, 0, inside) * job.element_bytes;
     x = block.x + offset;
     ref = block.ref + offset;
-    scale = column == inside ? block.scale : 0;  // Beside the image there are zeros.
+    // Beside the image there are zeros.
+    scale = static_cast<unsigned>(column) < job.input.width ? block.scale : 0;
     prefetch(job, top);  // So that these rows are on their way while the pivots load.
     prefetch(job, top + kRun);
     pivots = block.pivots(job, channel);

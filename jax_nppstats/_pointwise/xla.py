@@ -12,7 +12,7 @@ from jax_nppstats._primitive import is_static
 
 _LONG_RUN = 256  # Of values: enough for a vectorised loop to pay.
 _CACHED_ROW = 2**16  # The CPU's library stores a row of each intermediate value.
-_FEW_CHANNELS = 4
+_FEW_CHANNELS, _MANY_CHANNELS = 4, 16
 
 Totals = dict[Statistic, jax.Array]
 
@@ -148,17 +148,20 @@ def _all_together(call: Call, images: list[jax.Array]) -> Totals:
                 exact = _has_small_integers(call) and statistic.source != "relative"
                 terms.append(_summand(statistic, term, exact))
 
-    rows, columns = layout.pixel_axes if has_channels else (-2, -1)
-    pools_last_axis = has_channels and not (layout.planar or call.separates_channels)
-    axes = [columns, -1] if pools_last_axis else [columns]
-    # Rows first gives the CPU something to run in parallel, even for one image.
-    by_rows = is_static([xs[0].shape[columns]]) and xs[0].shape[columns] >= _LONG_RUN
+    # One pixel axis first gives the CPU something to run in parallel, even for one image.
+    later, first = layout.pixel_axes if has_channels else (-2, -1)
+    interleaved = has_channels and not layout.planar
+    if interleaved and call.separates_channels and call.cuda and layout.channels < _MANY_CHANNELS:
+        later, first = first, later  # Down the columns, a GPU's reads stay coalesced.
+    axes = [first, -1] if interleaved and not call.separates_channels else [first]
+    in_stages = is_static([xs[0].shape[first]]) and xs[0].shape[first] >= _LONG_RUN
     steps = [lax.max if s.reduction == "max" else lax.add for s in statistics] * len(xs)
-    reduced = _reduce(terms, steps, axes if by_rows else [rows, *axes], call.cuda)
+    reduced = _reduce(terms, steps, axes if in_stages else [later, *axes], call.cuda)
 
     def by_channel(statistic: Statistic, piece: jax.Array) -> jax.Array:
         piece = piece.view(peak_types.get(statistic, piece.dtype)).astype(jnp.float64)
-        piece = statistic.merge(piece, rows + len(axes)) if by_rows else piece
+        if in_stages:
+            piece = statistic.merge(piece, -1 if layout.planar else call.batch_rank)
         return piece if piece.ndim > call.batch_rank else piece[..., None]
 
     return {

@@ -9,10 +9,16 @@ from jax_nppstats._images import Layout
 from jax_nppstats._resize.taps import Request
 
 _TYPES = ("uint8", "int8", "uint16", "int16", "float16", "bfloat16", "float32")
+_MAX_ENLARGEMENT = 4
 _MAX_ROW_VALUES = 2**29 - 1
 
 
 def serves(image: jax.Array, request: Request) -> bool:
+    # The kernel's gradient is one loop over all readers of a pixel; XLA takes the axes in turn.
+    if request.transposed and any(
+        m > _MAX_ENLARGEMENT * n for n, m in zip(request.source, request.target, strict=True)
+    ):
+        return False
     channels = Layout.of(image.shape, request.planar).channels
     row = max(request.source[1], request.target[1]) * channels
     # XLA is at the memory limit when it only has to pick whole words.
