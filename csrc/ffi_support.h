@@ -56,6 +56,7 @@ class Batched {
 
   ffi::DataType type() const { return buffer_.element_type(); }
   uint8_t* bytes() const { return static_cast<uint8_t*>(buffer_.untyped_data()); }
+  uint8_t* end() const { return bytes() + buffer_.size_bytes(); }
   int64_t batch_rank() const { return batch_rank_; }
   int64_t batch_extent(int axis) const { return buffer_.dimensions()[axis]; }
   int64_t extent(int item_axis) const { return buffer_.dimensions()[batch_rank_ + item_axis]; }

@@ -28,7 +28,7 @@ def call_npp(
       functions: Each symbol, with what one call of it writes.
       operands: `[x], ref, [mask]`, the images as (..., planes, rows, columns, channels).
       parts: The planes, or the channels of interest, to call each function on.
-      concurrent: Whether the functions are known to be safe on several streams and in a graph.
+      concurrent: Whether the functions are safe on several streams and in a graph.
     """
     rows, columns = operands[0].shape[-3:-1]
     needed = max(_extension.load().npp_scratch_bytes(s, rows, columns) for s in functions)

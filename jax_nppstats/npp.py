@@ -17,7 +17,8 @@ __all__ = ["ms_ssim", "quality_index", "ssim", "wms_ssim"]
 def quality_index(x: ArrayLike, ref: ArrayLike, *, channel_axis: ChannelAxis = INFER) -> jax.Array:
     """Wang and Bovik's index, taken over the whole image and not in windows.
 
-    For uint8, uint16 and float32.
+    For uint8, uint16 and float32. It is NaN for a channel that is constant in either image. NPP
+    makes the host wait for each channel.
     """
     return score("quality_index", x, ref, channel_axis)
 

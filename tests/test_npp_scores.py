@@ -44,6 +44,12 @@ def test_quality_index(dtype):
 
 
 @pytest.mark.gpu
+def test_a_constant_channel_has_no_quality_index():
+    scores = nps.npp.quality_index(np.stack([PHOTO * np.uint8([1, 0, 1]), PHOTO]), PHOTO)
+    np.testing.assert_allclose(scores, [[1, np.nan, 1], [1, 1, 1]], atol=1e-5)
+
+
+@pytest.mark.gpu
 def test_ssim_is_what_its_docstring_says():
     def mean(image):
         return gaussian_filter(image, 1.5, mode="nearest", radius=5, axes=(0, 1))

@@ -24,7 +24,8 @@ PROGRAMS = {
         lambda *a: nps.ms_ssim(*a, data_range=1, weights=(1, 1)).sum(), (0, 1)
     ),
     "resize": jax.value_and_grad(lambda x, _: (nps.resize(x, (99, 41)) ** 2).sum()),
-    "npp score": nps.npp.quality_index,
+    "quality index": nps.npp.quality_index,
+    "npp ssim": lambda *a: nps.npp.wms_ssim(*((255 * x[:2]).astype("uint8") for x in a)),
 }
 
 

@@ -153,7 +153,7 @@ sys.modules["jax_nppstats._native"] = None
 import jax, numpy as np, jax_nppstats as nps
 x = jax.device_put(np.ones((3, 3), np.uint8), jax.devices("cpu")[0])
 print(nps.norm(x), flush=True)
-jax.jit(nps.norm).trace(x).lower(lowering_platforms=("cuda",))
+jax.jit(nps.norm).trace(np.ones((99, 99), np.uint8)).lower(lowering_platforms=("cuda",))
 """
     result = subprocess.run([sys.executable, "-P", "-c", program], capture_output=True, text=True)
     assert result.stdout == "3.0\n"

@@ -7,6 +7,8 @@
 #include <stdexcept>
 #include <tuple>
 
+#include "cuda_check.h"
+
 namespace nppstats::npp {
 namespace {
 
@@ -90,7 +92,14 @@ void check(NppStatus status, const char* what, std::string_view symbol) {
 
 }  // namespace
 
-void Function::call(const Arguments& arguments) const { check(invoke(arguments), "", symbol); }
+void Function::call(const Arguments& arguments) const {
+  const NppStatus status = invoke(arguments);
+  if (status != NPP_QUALITY_INDEX_ERROR) return check(status, "", symbol);
+  // A constant image has no quality index. That is no reason to fail the rest of the batch.
+  constexpr int kNanBytes = 0xFF;
+  NPPSTATS_CUDA(cudaMemsetAsync, arguments.result, kNanBytes, result_bytes,
+                arguments.context.hStream);
+}
 
 size_t Function::scratch_bytes(NppiSize size, const NppStreamContext& context) const {
   size_t bytes = 0;

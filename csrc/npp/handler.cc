@@ -34,6 +34,7 @@ void validate(const Call& call, const MaskedImages& images, ffi::Span<const int6
   for (int64_t part : parts) expect(0 <= part && part < limit, "a channel out of range");
 }
 
+template <bool kConcurrent>
 void call_npp(cudaStream_t stream, ffi::RemainingArgs operands, ffi::RemainingRets results,
               int64_t batch_rank, bool masked, std::string_view symbols,
               ffi::Span<const int64_t> parts) {
@@ -54,8 +55,8 @@ void call_npp(cudaStream_t stream, ffi::RemainingArgs operands, ffi::RemainingRe
 
   const Batch batch = images.batch_of(calls[0].result);
   const int64_t jobs = parts.size() * calls.size() * batch.size;
-  const int streams = std::clamp<int64_t>(jobs, 1, scratch.extent(0));
-  npp::fork_and_join(stream, streams, [&](const std::vector<NppStreamContext>& contexts) {
+  const int streams = kConcurrent ? std::clamp<int64_t>(jobs, 1, scratch.extent(0)) : 1;
+  const auto work = [&](const std::vector<NppStreamContext>& contexts) {
     for (const Call& call : calls) {
       const int64_t needed = call.function->scratch_bytes(size, contexts[0]);
       require(needed <= scratch.bytes_from(1), call.function->symbol, " needs ", needed,
@@ -80,7 +81,9 @@ void call_npp(cudaStream_t stream, ffi::RemainingArgs operands, ffi::RemainingRe
         }
       }
     }
-  });
+  };
+  kConcurrent ? npp::run_on_side_streams(stream, streams, work)
+              : npp::run_on_default_stream(stream, work);
 }
 
 auto binding() {
@@ -96,9 +99,9 @@ auto binding() {
 
 }  // namespace
 
-XLA_FFI_DEFINE_HANDLER_SYMBOL(NppHandler, Reporting<call_npp>::call, binding(),
+XLA_FFI_DEFINE_HANDLER_SYMBOL(NppHandler, Reporting<call_npp<true>>::call, binding(),
                               {ffi::Traits::kCmdBufferCompatible});
-// For the functions that are not known to survive a graph capture.
-XLA_FFI_DEFINE_HANDLER_SYMBOL(NppUncapturedHandler, Reporting<call_npp>::call, binding());
+// For the quality scores, which may wait for the device and so cannot be captured.
+XLA_FFI_DEFINE_HANDLER_SYMBOL(NppUncapturedHandler, Reporting<call_npp<false>>::call, binding());
 
 }  // namespace nppstats

@@ -1,6 +1,5 @@
 #include "npp/streams.h"
 
-#include <deque>
 #include <exception>
 #include <map>
 
@@ -8,21 +7,6 @@
 
 namespace nppstats::npp {
 namespace {
-
-struct SideStream {
-  SideStream() {
-    NPPSTATS_CUDA(cudaStreamCreateWithFlags, &stream, cudaStreamNonBlocking);
-    NPPSTATS_CUDA(cudaEventCreateWithFlags, &event, cudaEventDisableTiming);
-  }
-  SideStream(const SideStream&) = delete;
-  ~SideStream() {
-    cudaEventDestroy(event);
-    cudaStreamDestroy(stream);
-  }
-
-  cudaStream_t stream;
-  cudaEvent_t event;
-};
 
 struct Device {
   explicit Device(int id) {
@@ -36,10 +20,24 @@ struct Device {
     context.nCudaDevAttrComputeCapabilityMinor =
         device_attribute(cudaDevAttrComputeCapabilityMinor);
     context.nStreamFlags = cudaStreamNonBlocking;  // As XLA's are; a capture forbids asking.
+    NPPSTATS_CUDA(cudaEventCreateWithFlags, &event, cudaEventDisableTiming);
+  }
+  Device(const Device&) = delete;
+  ~Device() {
+    cudaEventDestroy(event);
+    for (cudaStream_t stream : sides) cudaStreamDestroy(stream);
+  }
+
+  cudaStream_t side_stream(size_t index) {
+    for (cudaStream_t stream; sides.size() <= index; sides.push_back(stream)) {
+      NPPSTATS_CUDA(cudaStreamCreateWithFlags, &stream, cudaStreamNonBlocking);
+    }
+    return sides[index];
   }
 
   NppStreamContext context{};
-  std::deque<SideStream> sides;
+  cudaEvent_t event;
+  std::vector<cudaStream_t> sides;
 };
 
 // Each host thread has its own side streams. A lock would not do: a stream that has joined a
@@ -50,20 +48,13 @@ Device& own_device() {
   return devices.try_emplace(id, id).first->second;
 }
 
-}  // namespace
-
-void fork_and_join(cudaStream_t origin, int count,
-                   const std::function<void(const std::vector<NppStreamContext>&)>& work) {
-  Device& device = own_device();
-  const size_t side_count = count - 1;
-  while (device.sides.size() < side_count) device.sides.emplace_back();
-
-  std::vector<NppStreamContext> contexts(count, device.context);
-  contexts[0].hStream = origin;
-  if (side_count > 0) NPPSTATS_CUDA(cudaEventRecord, device.sides[0].event, origin);
-  for (size_t k = 0; k < side_count; ++k) {
-    NPPSTATS_CUDA(cudaStreamWaitEvent, device.sides[k].stream, device.sides[0].event);
-    contexts[k + 1].hStream = device.sides[k].stream;
+// Events are recorded anew for each use; a wait keeps to the record that came before it.
+void fork_and_join(cudaStream_t origin, cudaEvent_t event,
+                   const std::vector<NppStreamContext>& contexts, const Work& work) {
+  const bool forks = contexts.back().hStream != origin;
+  if (forks) NPPSTATS_CUDA(cudaEventRecord, event, origin);
+  for (const NppStreamContext& context : contexts) {
+    if (context.hStream != origin) NPPSTATS_CUDA(cudaStreamWaitEvent, context.hStream, event);
   }
 
   std::exception_ptr failure;
@@ -73,11 +64,30 @@ void fork_and_join(cudaStream_t origin, int count,
     failure = std::current_exception();
   }
 
-  for (size_t k = 0; k < side_count; ++k) {
-    NPPSTATS_CUDA(cudaEventRecord, device.sides[k].event, device.sides[k].stream);
-    NPPSTATS_CUDA(cudaStreamWaitEvent, origin, device.sides[k].event);
+  for (const NppStreamContext& context : contexts) {
+    if (context.hStream == origin) continue;
+    NPPSTATS_CUDA(cudaEventRecord, event, context.hStream);
+    NPPSTATS_CUDA(cudaStreamWaitEvent, origin, event);
   }
   if (failure) std::rethrow_exception(failure);
+}
+
+}  // namespace
+
+void run_on_side_streams(cudaStream_t origin, int count, const Work& work) {
+  Device& device = own_device();
+  std::vector<NppStreamContext> contexts(count, device.context);
+  contexts[0].hStream = origin;
+  for (int k = 1; k < count; ++k) contexts[k].hStream = device.side_stream(k - 1);
+  fork_and_join(origin, device.event, contexts, work);
+}
+
+void run_on_default_stream(cudaStream_t origin, const Work& work) {
+  Device& device = own_device();
+  NppStreamContext context = device.context;
+  context.hStream = nullptr;
+  context.nStreamFlags = cudaStreamDefault;
+  fork_and_join(origin, device.event, {context}, work);
 }
 
 }  // namespace nppstats::npp

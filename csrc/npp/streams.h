@@ -1,4 +1,5 @@
-// Spreads work over side streams, since one NPP call leaves most of a GPU idle.
+// Runs NPP on streams beside XLA's. What `work` enqueues starts after the earlier work of `origin`
+// and ends before the later, even if it throws.
 #pragma once
 
 #include <nppdefs.h>
@@ -8,9 +9,13 @@
 
 namespace nppstats::npp {
 
-// Runs `work` with a context for each of `count` streams, the first of them `origin`. What it
-// enqueues starts after the earlier work of `origin` and ends before the later, even if it throws.
-void fork_and_join(cudaStream_t origin, int count,
-                   const std::function<void(const std::vector<NppStreamContext>&)>& work);
+using Work = std::function<void(const std::vector<NppStreamContext>&)>;
+
+// One NPP call leaves most of a GPU idle, so `work` gets `count` streams, the first being `origin`.
+void run_on_side_streams(cudaStream_t origin, int count, const Work& work);
+
+// NPP's quality index reads its own intermediate results with a plain cudaMemcpy, which waits for
+// no stream of XLA's. On the default stream that is in order.
+void run_on_default_stream(cudaStream_t origin, const Work& work);
 
 }  // namespace nppstats::npp

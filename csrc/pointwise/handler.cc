@@ -34,6 +34,9 @@ void reduce(cudaStream_t stream, ffi::RemainingArgs operands, ffi::Result<ffi::A
   job.x = images.x ? images.x->bytes() : nullptr;
   job.ref = images.ref.bytes();
   job.mask = masked ? images.mask->bytes() : nullptr;
+  job.ends[0] = images.x ? images.x->end() : nullptr;
+  job.ends[1] = images.ref.end();
+  job.ends[2] = masked ? images.mask->end() : nullptr;
   job.batch = images.batch_of(result);
   job.image_bytes = images.ref.bytes_from(0);
   job.plane_bytes = images.ref.bytes_from(1);

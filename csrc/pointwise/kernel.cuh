@@ -17,7 +17,7 @@ struct Shape {
   static constexpr int kChannels = kPixelChannels == kWide ? 1 : kPixelChannels;
   static constexpr int kPixelBytes = kChannels * sizeof(T);
   // Caps the registers at what this many channels of totals need.
-  static constexpr int kBlocksPerSm = 9 - kChannels;
+  static constexpr int kBlocksPerSm = kChannels > 2 && !std::is_integral_v<T> ? 5 : 9 - kChannels;
   using Image = Staged<kLaneBytes>;
   using Mask = Staged<kLaneBytes / kPixelBytes>;
 
@@ -75,9 +75,9 @@ __global__ void __launch_bounds__(32 * kWarps, (Shape<T, kPixelChannels>::kBlock
   };
   const auto fetch = [&](int tile) {
     if (tile < tiles) {
-      ref.fetch_next(stage_of(tile), lane);
-      if (job.x) x.fetch_next(stage_of(tile) + x_slot, lane);
-      if (stages_mask) mask.fetch_next(stage_of(tile) + mask_slot, lane);
+      ref.fetch_next(stage_of(tile), lane, job.ends[1]);
+      if (job.x) x.fetch_next(stage_of(tile) + x_slot, lane, job.ends[0]);
+      if (stages_mask) mask.fetch_next(stage_of(tile) + mask_slot, lane, job.ends[2]);
     }
     __pipeline_commit();
   };

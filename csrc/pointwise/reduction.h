@@ -35,6 +35,7 @@ struct Reduction {
   const uint8_t* x;  // May be null, as may the mask.
   const uint8_t* ref;
   const uint8_t* mask;
+  const uint8_t* ends[Batch::kMaxOperands];  // Of those three buffers.
   Batch batch;
   int64_t image_bytes;
   int64_t plane_bytes;

@@ -10,7 +10,13 @@ namespace nppstats::pointwise {
 
 constexpr int kLineBytes = 128;
 
-// Copies 16 bytes, with zeros in place of any beyond the `left` that remain.
+// Both copy 16 bytes, with zeros in place of any beyond the `left` that remain.
+__device__ inline void copy_bytewise(uint8_t* to, const uint8_t* from, int left) {
+  *reinterpret_cast<uint4*>(to) = {};
+#pragma unroll 1
+  for (int k = 0; k < left; ++k) to[k] = from[k];
+}
+
 template <bool kCached>
 __device__ void copy_async(uint8_t* to, const uint8_t* from, int left) {
 #if __CUDA_ARCH__ >= 800
@@ -29,8 +35,7 @@ __device__ void copy_async(uint8_t* to, const uint8_t* from, int left) {
   if (left >= 16) {
     *reinterpret_cast<uint4*>(to) = __ldg(reinterpret_cast<const uint4*>(from));
   } else {
-#pragma unroll 1
-    for (int k = 0; k < 16; ++k) to[k] = k < left ? from[k] : 0;
+    copy_bytewise(to, from, left);
   }
 #endif
 }
@@ -51,14 +56,31 @@ class Staged {
         left_(shift_ + length),
         reused_(reused) {}
 
-  __device__ void fetch_next(uint8_t* buffer, int lane) {
+  // Nothing is read from `buffer_end` on.
+  __device__ void fetch_next(uint8_t* stage, int lane, const uint8_t* buffer_end) {
     const int span = kTileBytes + (shift_ + 15) / 16 * 16;
-    if (left_ < span) {
-      copy<false, true>(buffer + 16 * lane, next_ + 16 * lane, span - 16 * lane, left_ - 16 * lane);
-    } else if (reused_) {
-      copy<true, false>(buffer + 16 * lane, next_ + 16 * lane, span - 16 * lane);
+    const auto each_vector = [&](auto copy) {
+#pragma unroll
+      for (int k = 0; k < kTileBytes + kLineBytes; k += 512) {
+        const int at = k + 16 * lane;
+        if (k + 512 <= kTileBytes || at < span) copy(stage + at, next_ + at, left_ - at);
+      }
+    };
+    if (left_ >= span && reused_) {
+      each_vector([](uint8_t* to, const uint8_t* from, int) { copy_async<true>(to, from, 16); });
+    } else if (left_ >= span) {
+      each_vector([](uint8_t* to, const uint8_t* from, int) { copy_async<false>(to, from, 16); });
+    } else if (next_ + span <= buffer_end) {
+      each_vector(copy_async<false>);
     } else {
-      copy<false, false>(buffer + 16 * lane, next_ + 16 * lane, span - 16 * lane);
+#pragma unroll 1
+      for (int at = 16 * lane; at < span; at += 512) {
+        if (left_ - at >= 16) {
+          copy_async<false>(stage + at, next_ + at, 16);
+        } else {
+          copy_bytewise(stage + at, next_ + at, left_ - at);
+        }
+      }
     }
     next_ += kTileBytes;
     left_ -= kTileBytes;
@@ -84,16 +106,6 @@ class Staged {
   }
 
  private:
-  template <bool kCached, bool kEndsHere>
-  __device__ static void copy(uint8_t* to, const uint8_t* from, int span, int left = 0) {
-#pragma unroll
-    for (int k = 0; k < kTileBytes + kLineBytes; k += 512) {
-      if (k + 512 <= kTileBytes || k < span) {
-        copy_async<kCached>(to + k, from + k, kEndsHere ? left - k : 16);
-      }
-    }
-  }
-
   int shift_;
   const uint8_t* next_;
   int left_;

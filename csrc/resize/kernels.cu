@@ -110,10 +110,9 @@ __global__ void __launch_bounds__(32 * kWarps) bilinear(const Job job) {
   for (int k = 0; k < kCount; ++k) taps[k] = lane.column_tap(job, k);
 
   if (job.target_height > job.source_height) {
-    const bool has_row = threadIdx.x % 32 < lane.height;
-    for (const int row : {own_row.first, own_row.second}) {
-      lane.prefetch(job, has_row ? row : -1, taps[0].first, taps[kCount - 1].second);
-    }
+    const bool is_new = __shfl_up_sync(~0u, own_row.second, 1) != own_row.second;
+    const bool has_row = is_new && threadIdx.x % 32 < lane.height;
+    lane.prefetch(job, has_row ? own_row.second : -1, taps[0].first, taps[kCount - 1].second);
   }
 
   float upper[kCount], lower[kCount];

@@ -10,6 +10,7 @@ from jax_nppstats._primitive import refuse, require_cuda
 
 _BACKENDS = {"npp": npp.compute, "fused": fused.compute, "xla": xla.compute}
 _REFUSALS = {"npp": npp.refusal, "fused": fused.refusal}
+_LEAST_RUN_BYTES = 1024  # Less leaves most of a warp idle.
 
 
 def check_named(call: Call) -> None:
@@ -20,8 +21,11 @@ def check_named(call: Call) -> None:
 
 
 def _fastest_on_cuda(call: Call) -> str:
+    """NPP would be preferred within 3% of these, but no measured case has it that close."""
     converts = any(image.dtype != call.dtype for image in call.images)
-    return "xla" if converts or fused.refusal(call) else "fused"
+    if converts or fused.refusal(call) or fused.run_bytes(call) < _LEAST_RUN_BYTES:
+        return "xla"
+    return "fused"
 
 
 def compute(

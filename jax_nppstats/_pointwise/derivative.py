@@ -11,6 +11,7 @@ from jax.extend.core import Primitive
 from jax.interpreters import ad
 
 from jax_nppstats._images import common_dtype
+from jax_nppstats._pointwise import xla
 from jax_nppstats._pointwise.metrics import DECIBELS, METRICS
 from jax_nppstats._pointwise.request import Call, Request
 from jax_nppstats._pointwise.slopes import Slopes
@@ -30,7 +31,11 @@ def jvp(
     metrics = [METRICS[name] for name in request.metrics]
     names = tuple(dict.fromkeys([*request.metrics, *(h for m in metrics for h in m.helpers)]))
     # XLA can make value and gradient share one read of the images; a custom call cannot.
-    one_pass = request.backend == "auto" and call.is_flat and all(m.local for m in metrics)
+    one_pass = (
+        request.backend == "auto"
+        and all(m.local for m in metrics)
+        and xla.shares_a_pass_with_its_gradient(call)
+    )
     extended = dataclasses.replace(
         request, metrics=names, backend="xla" if one_pass else request.backend
     )

@@ -80,6 +80,11 @@ def _view(call: Call) -> _View:
     return _View(shape, pooled_channels=channels if call.selects_channels else ())
 
 
+def run_bytes(call: Call) -> int:
+    """The length of the unbroken runs that the kernel would read: an image, or a plane of one."""
+    return math.prod(_view(call).shape[1:]) * call.dtype.itemsize
+
+
 def compute(call: Call) -> list[jax.Array]:
     view, masked = _view(call), call.request.masked
     wanted = [s for s in _STATISTICS if s in call.request.statistics]
@@ -87,7 +92,7 @@ def compute(call: Call) -> list[jax.Array]:
 
     # Short chunks balance best. They depend on the image alone, so that no result depends on the
     # batch around it.
-    plane_bytes = math.prod(view.shape[1:]) * call.dtype.itemsize
+    plane_bytes = run_bytes(call)
     totals_bytes = 8 * flags.bit_count() * view.separate_channels
     least_bytes = totals_bytes / _TOTALS_SHARE / len(call.images)
     tiles = min(max(math.ceil(least_bytes / _TILE_BYTES), _MIN_CHUNK_TILES), _MAX_CHUNK_TILES)

@@ -12,6 +12,7 @@ import numpy as np
 from jax_nppstats._images import Layout, common_dtype
 from jax_nppstats._pointwise.metrics import METRICS
 from jax_nppstats._pointwise.statistics import Statistic
+from jax_nppstats._primitive import is_static
 
 
 @dataclasses.dataclass(frozen=True)
@@ -69,8 +70,9 @@ class Call:
         """The number of values behind each result, in float64, with an axis for the channels."""
         if self.mask is None:
             return jnp.asarray(self.values_per_result(self.layout.pixels), jnp.float64)
-        kept = jnp.sum(jnp.sum(self.mask != 0, -1, dtype=jnp.uint32), -1, dtype=jnp.float64)
-        return self.values_per_result(kept[..., None])
+        small = is_static([self.layout.pixels]) and self.layout.pixels < 2**32
+        kept = jnp.sum(self.mask != 0, (-2, -1), jnp.uint32 if small else jnp.uint64)
+        return self.values_per_result(kept[..., None].astype(jnp.float64))
 
     def pool(self, statistic: Statistic, by_channel: jax.Array) -> jax.Array:
         """Merges the last axis down to one entry, unless each channel gets its own result."""

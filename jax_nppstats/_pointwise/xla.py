@@ -12,7 +12,7 @@ from jax_nppstats._primitive import is_static
 
 _LONG_RUN = 256  # Of values: enough for a vectorised loop to pay.
 _CACHED_ROW = 2**16  # The CPU's library stores a row of each intermediate value.
-_FEW_CHANNELS, _MANY_CHANNELS = 4, 16
+_FEW_CHANNELS = 4
 
 Totals = dict[Statistic, jax.Array]
 
@@ -30,7 +30,7 @@ def _magnitude(source: Source, x: jax.Array, ref: jax.Array) -> jax.Array:
     zero = jnp.zeros((), ref.dtype)
     if source != "relative":
         return _distance(ref, x if source == "difference" else zero)
-    real = jnp.float32 if ref.dtype.itemsize <= 4 else jnp.float64
+    real = jnp.float32 if jnp.real(zero).dtype.itemsize <= 4 else jnp.float64
     distance = _distance(x, ref).astype(real)
     larger = jnp.maximum(_distance(x, zero), _distance(ref, zero)).astype(real)
     return distance / jnp.where(larger == 0, 1, larger)
@@ -60,43 +60,54 @@ def _slices_channels(call: Call) -> bool:
     return not (call.layout.planar or call.is_flat) and len(call.request.channels) <= _FEW_CHANNELS
 
 
-def _is_simple(call: Call) -> bool:
-    """Whether the obvious spelling is the fastest.
+def shares_a_pass_with_its_gradient(call: Call) -> bool:
+    """Whether XLA, on a GPU, fuses a local metric's gradient into this call's reduction."""
+    return len(call.request.statistics) == 1 and not (
+        call.selects_channels or (call.separates_channels and _slices_channels(call))
+    )
 
-    XLA hands it to a vectorised library on the CPU, and on a GPU fuses a gradient into it.
-    """
+
+def _is_simple(call: Call) -> bool:
+    """Whether the obvious spelling is the fastest. On the CPU a vectorised library may take it."""
     statistics, size = call.request.statistics, call.values_per_result(call.layout.pixels)
-    if call.mask is not None or _slices_channels(call):
-        return False
-    if any(statistic.source == "relative" for statistic in statistics):
-        return False
-    floats = jnp.issubdtype(call.dtype, jnp.floating)
     if call.cuda:
-        return floats and len(statistics) == 1 and call.is_flat
+        return jnp.issubdtype(call.dtype, jnp.inexact) and shares_a_pass_with_its_gradient(call)
+    if (
+        call.mask is not None
+        or _slices_channels(call)
+        or any(s.source == "relative" for s in statistics)
+    ):
+        return False
     if not is_static([size]) or call.layout.width > _CACHED_ROW:
         return False
     if _has_small_integers(call):
         return size < _LONG_RUN
-    return floats and all(s.reduction != "max" for s in statistics)
+    return jnp.issubdtype(call.dtype, jnp.floating) and all(
+        s.reduction != "max" for s in statistics
+    )
 
 
 def _one_by_one(call: Call, images: list[jax.Array]) -> Totals:
-    layout = call.layout
+    layout, dtype = call.layout, jnp.promote_types(images[0].dtype, jnp.float32)
     x, ref = (
-        take(image, call.request.channels, layout.channel_axis).astype(
-            jnp.promote_types(image.dtype, jnp.float32)
-        )
+        take(image, call.request.channels, layout.channel_axis).astype(dtype)
         for image in (images[0], images[-1])
     )
     totals = {}
     for statistic in call.request.statistics:
-        term = x - ref if statistic.source == "difference" else ref
-        term = term if statistic.reduction == "squares" else jnp.abs(term)
-        term = term if statistic.reduction == "max" else _summand(statistic, term)
-        if call.separates_channels:
-            totals[statistic] = statistic.merge(term, layout.pixel_axes).astype(jnp.float64)
+        if statistic.reduction == "squares" and not jnp.iscomplexobj(ref):
+            term = x - ref if statistic.source == "difference" else ref  # Saves the CPU a pass.
         else:
-            totals[statistic] = statistic.merge(term, (-3, -2, -1)).astype(jnp.float64)[..., None]
+            term = _magnitude(statistic.source, x, ref)
+        if call.mask is not None:
+            term = jnp.where(jnp.expand_dims(call.mask != 0, layout.channel_axis), term, 0)
+        term = term if statistic.reduction == "max" else _summand(statistic, term)
+        total = statistic.merge(
+            term, layout.pixel_axes if call.separates_channels else (-3, -2, -1)
+        )
+        totals[statistic] = (total if call.separates_channels else total[..., None]).astype(
+            jnp.float64
+        )
     return totals
 
 
@@ -148,19 +159,18 @@ def _all_together(call: Call, images: list[jax.Array]) -> Totals:
                 exact = _has_small_integers(call) and statistic.source != "relative"
                 terms.append(_summand(statistic, term, exact))
 
-    # One pixel axis first gives the CPU something to run in parallel, even for one image.
-    later, first = layout.pixel_axes if has_channels else (-2, -1)
-    interleaved = has_channels and not layout.planar
-    if interleaved and call.separates_channels and call.cuda and layout.channels < _MANY_CHANNELS:
-        later, first = first, later  # Down the columns, a GPU's reads stay coalesced.
-    axes = [first, -1] if interleaved and not call.separates_channels else [first]
-    in_stages = is_static([xs[0].shape[first]]) and xs[0].shape[first] >= _LONG_RUN
+    rows, columns = layout.pixel_axes if has_channels else (-2, -1)
+    pools_last_axis = has_channels and not (layout.planar or call.separates_channels)
+    axes = [columns, -1] if pools_last_axis else [columns]
+    # Rows first gives the CPU something to run in parallel, even for one image.
+    width = xs[0].shape[columns]
+    by_rows = not call.cuda and is_static([width]) and width >= _LONG_RUN
     steps = [lax.max if s.reduction == "max" else lax.add for s in statistics] * len(xs)
-    reduced = _reduce(terms, steps, axes if in_stages else [later, *axes], call.cuda)
+    reduced = _reduce(terms, steps, axes if by_rows else [rows, *axes], call.cuda)
 
     def by_channel(statistic: Statistic, piece: jax.Array) -> jax.Array:
         piece = piece.view(peak_types.get(statistic, piece.dtype)).astype(jnp.float64)
-        if in_stages:
+        if by_rows:
             piece = statistic.merge(piece, -1 if layout.planar else call.batch_rank)
         return piece if piece.ndim > call.batch_rank else piece[..., None]
 

@@ -5,26 +5,27 @@ import jax.numpy as jnp
 import numpy as np
 
 from jax_nppstats._custom_call import custom_call
-from jax_nppstats._images import Layout
 from jax_nppstats._resize.taps import Request
 
 _TYPES = ("uint8", "int8", "uint16", "int16", "float16", "bfloat16", "float32")
 _MAX_ENLARGEMENT = 4
+_LEAST_ROW_VALUES = 32  # Fewer leave lanes of a warp idle.
 _MAX_ROW_VALUES = 2**29 - 1
 
 
-def serves(image: jax.Array, request: Request) -> bool:
-    # The kernel's gradient is one loop over all readers of a pixel; XLA takes the axes in turn.
-    if request.transposed and any(
-        m > _MAX_ENLARGEMENT * n for n, m in zip(request.source, request.target, strict=True)
-    ):
+def is_faster(image: jax.Array, request: Request) -> bool:
+    """Whether the kernels can serve a call, and beat XLA at it."""
+    (height, width), (new_height, new_width) = request.source, request.target
+    channels = 1 if request.planar else image.shape[-1]
+    if image.dtype.name not in _TYPES or max(width, new_width) * channels > _MAX_ROW_VALUES:
         return False
-    channels = Layout.of(image.shape, request.planar).channels
-    row = max(request.source[1], request.target[1]) * channels
+    if request.transposed:
+        # The kernel loops over all readers of a pixel, where XLA takes the axes in turn.
+        few_readers = max(new_height / height, new_width / width) <= _MAX_ENLARGEMENT
+        return few_readers and width * channels >= _LEAST_ROW_VALUES
     # XLA is at the memory limit when it only has to pick whole words.
-    if request.method == "nearest" and not request.transposed and image.dtype.itemsize >= 4:
-        return False
-    return image.dtype.name in _TYPES and row <= _MAX_ROW_VALUES
+    picks_words = request.method == "nearest" and image.dtype.itemsize == 4
+    return not picks_words and new_width * channels >= _LEAST_ROW_VALUES
 
 
 def _table(batch_rank: int, *columns: np.ndarray) -> jax.Array:

@@ -16,7 +16,7 @@ def _compute(
     operands: Sequence[jax.Array], batch_rank: int, request: Request, cuda: bool
 ) -> list[jax.Array]:
     (image,) = operands
-    if cuda and fused.serves(image, request):
+    if cuda and fused.is_faster(image, request):
         return [fused.compute(image, batch_rank, request)]
     return [xla.transpose(image, request) if request.transposed else xla.resize(image, request)]
 

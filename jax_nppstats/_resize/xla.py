@@ -17,7 +17,8 @@ def _along(values: np.ndarray, axis: int) -> np.ndarray:
 
 
 def _gather(image: jax.Array, indices: np.ndarray, axis: int) -> jax.Array:
-    return jnp.take(image, indices, axis, mode="clip")
+    # The barrier keeps XLA from spending seconds on folding a constant image.
+    return jnp.take(image, jax.lax.optimization_barrier(jnp.asarray(indices)), axis, mode="clip")
 
 
 def _blend(
