@@ -5,11 +5,11 @@ option(NPPSTATS_REQUIRE_CUDA "Fail instead of building a Python-only package" OF
 
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter)
 include(cmake/CudaCompiler.cmake)
-if(NOT CMAKE_CUDA_COMPILER)
+if(NOT CMAKE_CUDA_COMPILER OR NOT CMAKE_CXX_COMPILER)
   if(NPPSTATS_REQUIRE_CUDA)
-    message(FATAL_ERROR "NPPSTATS_REQUIRE_CUDA is on, but there is no CUDA compiler")
+    message(FATAL_ERROR "NPPSTATS_REQUIRE_CUDA is on, but nvcc or a C++ compiler is missing")
   endif()
-  message(STATUS "No CUDA compiler: building jax_nppstats as Python only")
+  message(STATUS "No nvcc or no C++ compiler: building jax_nppstats as Python only")
   return()
 endif()
 

@@ -1,4 +1,4 @@
-# Sets CMAKE_CUDA_COMPILER to the nvcc of the build requirements, or else to the system's, if any.
+# Finds the compilers, if any: nvcc is that of the build requirements, or else the system's.
 
 function(python_package_directory package result)
   execute_process(
@@ -8,12 +8,13 @@ function(python_package_directory package result)
   set(${result} "${directory}" PARENT_SCOPE)
 endfunction()
 
+include(CheckLanguage)
+check_language(CXX)
 python_package_directory(nvidia.cu13 toolkit)
 if(toolkit AND EXISTS "${toolkit}/bin/nvcc")
   set(CMAKE_CUDA_COMPILER "${toolkit}/bin/nvcc")
   # This nvcc looks in lib64 but ships lib.
   string(APPEND CMAKE_CUDA_FLAGS_INIT " -L\"${toolkit}/lib\"")
 else()
-  include(CheckLanguage)
   check_language(CUDA)
 endif()

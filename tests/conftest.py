@@ -24,6 +24,9 @@ hypothesis.settings.register_profile(
 )
 hypothesis.settings.load_profile("quick")
 
+# For each fixture, what it runs besides "xla" where there is a GPU.
+GPU_BACKENDS = {"backend": ["npp", "fused"], "ssim_backend": ["fused"], "wide_backend": ["npp"]}
+
 
 def has_gpu():
     return "cuda" in str(jax.devices()[0])
@@ -50,7 +53,7 @@ def pytest_runtest_setup(item):
 
 
 def pytest_generate_tests(metafunc):
-    for name, on_gpu in [("backend", ["npp", "fused"]), ("ssim_backend", ["fused"])]:
+    for name, on_gpu in GPU_BACKENDS.items():
         if name in metafunc.fixturenames:
             metafunc.parametrize(name, ["xla", *on_gpu] if has_gpu() else ["xla"])
 

@@ -13,7 +13,7 @@ void squared_distance(ffi::RemainingArgs operands, ffi::RemainingRets results,
   const int64_t batch_rank = *attributes.get<int64_t>("batch_rank");
   const MaskedImages images(operands, batch_rank, *attributes.get<bool>("masked"));
   const Batched result = result_at(results, 0, batch_rank, kAsNpp ? 2 : 4);
-  if (kAsNpp) {
+  if (kAsNpp && batch_rank > 0) {
     require(result_at(results, 1, batch_rank, 2).batch_extent(0) == 1, "a device has no scratch");
   }
   const Batch batch = images.batch_of(result);

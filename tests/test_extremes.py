@@ -30,14 +30,11 @@ def test_special_values(rng, backend, dtype, masked, options):
     check(backend, x, ref, mask=mask if masked else None, **options)
 
 
-def test_nan_in_complex_and_double_images(rng, x64, backend):
-    for dtype in [] if backend == "fused" else ["complex64", "float64"]:
-        x, ref = random_images(rng, (2, 3, 9, 11, 1), dtype)
-        x[0, 4, 5], ref[1, 4, 5] = np.nan, np.nan
-        check(backend, x, ref, [name for name in METRICS if name.endswith(("error", "inf"))])
-    assert np.isnan(
-        nps.maximum_error(np.float32([[1, np.nan]]), np.ones((1, 2), "f4"), backend=backend)
-    )
+@pytest.mark.parametrize("dtype", ["complex64", "float64"])
+def test_nan_in_complex_and_double_images(rng, x64, wide_backend, dtype):
+    x, ref = random_images(rng, (2, 3, 9, 11, 1), dtype)
+    x[0, 4, 5], ref[1, 4, 5] = np.nan, np.nan
+    check(wide_backend, x, ref, [name for name in METRICS if name.endswith(("error", "inf"))])
 
 
 @pytest.mark.parametrize("count", [3, 4, 7])
@@ -54,6 +51,12 @@ def test_magnitudes_from_tiny_to_huge(rng, backend, dtype, options):
     scales = np.array([1e-30, 1e-15, 1e15, 1e30])
     x, ref = (rng.uniform(1, 2, (2, 4, 30, 41, 3)) * scales.reshape(1, 4, 1, 1, 1)).astype(dtype)
     check(backend, x, -ref, data_range=scales.astype(np.float32), **options)
+
+
+@pytest.mark.parametrize("scale", [1e-30, 1e30])
+def test_tiny_and_huge_complex_images(rng, wide_backend, scale):
+    x, ref = random_images(rng, (2, 30, 41, 3), "complex64") * np.float32(scale)
+    check(wide_backend, x, ref, data_range=np.float32(scale))
 
 
 def test_psnr_whose_quotient_does_not_fit_float32(backend):

@@ -94,9 +94,13 @@ def test_a_split_batch_is_scored_where_it_lies(rng, score, axis_type, batches, s
 
 
 @MESH_TYPES
-@pytest.mark.parametrize("spec", [P(None, "j"), P("i", "j")], ids=["rows", "batch and rows"])
-def test_an_image_split_across_its_rows(rng, score, axis_type, spec):
-    inputs, mesh = make_inputs(rng, (4,), (4,), ()), make_mesh(axis_type, i=2, j=2)
+@pytest.mark.parametrize(
+    ("batch", "spec"),
+    [((), P("j")), ((4,), P(None, "j")), ((4,), P("i", "j"))],
+    ids=["one image", "rows", "batch and rows"],
+)
+def test_an_image_split_across_its_rows(rng, score, axis_type, batch, spec):
+    inputs, mesh = make_inputs(rng, batch, batch, ()), make_mesh(axis_type, i=2, j=2)
     with jax.set_mesh(mesh):
         placed = place(mesh, inputs, [spec, spec, P("j")])
         gradients, _ = check_sharded(score, inputs, placed, gathers=True)
