@@ -136,7 +136,9 @@ def test_shard_map_with_one_reference(rng, score, axis_type, manual):
     )
     with jax.set_mesh(mesh):
         placed = place(mesh, inputs, [P(("i", "j")), P(), P()])
-        gradients, _ = check_sharded(mapped, inputs, placed)
+        # JAX 0.10 gathers the explicit axes that `in_specs` leaves out, whatever the function.
+        gathers = axis_type == AxisType.Explicit and manual == {"i"}
+        gradients, _ = check_sharded(mapped, inputs, placed, gathers)
     assert_gradients(gradients, inputs)
 
 
