@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-ROUND_SECONDS = 0.02
+ROUND_SECONDS = 0.015
 Times = dict[str, float]
 
 
@@ -53,6 +53,7 @@ def read_limit(byte_count: int) -> float:
     """The time of a kernel that only reads this many random bytes."""
     import cupy
 
+    cupy.get_default_memory_pool().free_all_blocks()
     count = -(-byte_count // 16)
     data, sink = cupy.random.random(2 * count), cupy.zeros(1, np.uint32)
     launch = functools.partial(

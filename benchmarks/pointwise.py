@@ -63,6 +63,7 @@ def case(metric: str, dtype: str, shape: tuple[int, ...], traits: str = "") -> C
     return Case(SIX if metric == "six" else (metric,), dtype, shape, traits)
 
 
+TINY_MSE = case("mse", "uint8", TINY)
 CASES = [
     *(case("mse", dtype, HD) for dtype in ("uint8", "int16", "bfloat16", "float32")),
     *(case("mse", "uint8", shape) for shape in (ODD, (900, 224, 224, 3), TINY)),
@@ -127,6 +128,8 @@ def _checker(case: Case) -> Callable[[str, Sequence[jax.Array], Any], None]:
 def race(case: Case, backends: Sequence[str] = ("auto", "fused", "npp", "xla", "loop")) -> Race:
     programs = {name: jax.jit(peer).lower(*case.inputs) for name, peer in case.peers().items()}
     for name in backends:
+        if name in ("npp", "loop") and case.shape[0] > 10_000 and case != TINY_MSE:
+            continue  # Seconds for each call, and nothing new to learn from them.
         score = functools.partial(case.ours, "npp" if name == "loop" else name)
         streams = 1 if name == "loop" else _npp_call.STREAMS
         with mock.patch.object(_npp_call, "STREAMS", streams), contextlib.suppress(ValueError):

@@ -11,7 +11,7 @@ import re
 import sys
 
 ROOT = pathlib.Path(__file__).parent.parent
-SUITES = ["pointwise", "similarity", "scaling", "width", "endurance"]
+SUITES = ["pointwise", "similarity", "scaling", "endurance", "width"]
 
 
 def draw(bars: dict[str, dict[str, float]], path: pathlib.Path) -> None:
@@ -30,6 +30,13 @@ def draw(bars: dict[str, dict[str, float]], path: pathlib.Path) -> None:
     figure.savefig(path, dpi=110)
 
 
+def fill(page: str, sections: dict[str, str]) -> str:
+    for name, text in sections.items():
+        between = rf"(<!-- {name} -->\n).*?(<!-- end -->)"
+        page = re.sub(between, rf"\g<1>\n{text}\n\n\2", page, flags=re.DOTALL)
+    return page
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=SUITES, help="run one suite, and leave the chart alone")
@@ -42,24 +49,18 @@ def main() -> None:
 
     from jax_nppstats import _extension
 
-    sections = {
-        "machine": f"{jax.devices('gpu')[0].device_kind}, {os.cpu_count()} CPU cores, "
+    machine = (
+        f"{jax.devices('gpu')[0].device_kind}, {os.cpu_count()} CPU cores, "
         f"JAX {jax.__version__}, NPP {_extension.load().npp_version()}."
-    }
-    bars = {}
+    )
+    page = fill((ROOT / "docs/performance.md").read_text(), {"machine": machine})
+    bars: dict[str, dict[str, float]] = {}
     for suite in [arguments.only] if arguments.only else SUITES:
         tables, headline = importlib.import_module(suite).measure()
-        sections |= tables
-        bars |= headline
-
-    page = (ROOT / "docs/performance.md").read_text()
-    for name, text in sections.items():
-        page = re.sub(
-            rf"(<!-- {name} -->\n).*?(<!-- end -->)", rf"\g<1>{text}\n\2", page, flags=re.S
-        )
-    (arguments.output / "performance.md").write_text(page)
-    if not arguments.only:
-        draw(bars, arguments.output / "performance.png")
+        page, bars = fill(page, tables), bars | headline
+        (arguments.output / "performance.md").write_text(page)
+        if headline and not arguments.only:
+            draw(bars, arguments.output / "performance.png")
 
 
 if __name__ == "__main__":

@@ -177,6 +177,13 @@ def test_bad_options(options, error, message):
         nps.resize(PHOTO, **{"size": (4, 4), **options})
 
 
+def test_the_size_cannot_be_traced():
+    for size in [(4, 5), jnp.array([4, 5])]:
+        assert nps.resize(PHOTO, size).shape == (4, 5, 3)
+        with pytest.raises(TypeError, match=r"resize: size must be .* known when tracing"):
+            jax.jit(functools.partial(nps.resize, PHOTO))(size)
+
+
 def test_luma():
     wanted = skimage.color.rgb2ycbcr(PHOTO)[..., :1]
     np.testing.assert_allclose(nps.luma(PHOTO), wanted, rtol=3e-7)

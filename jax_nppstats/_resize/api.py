@@ -48,7 +48,7 @@ def resize(
       TypeError, ValueError: For bad input.
     """
     expected = "two ints, (height, width),"
-    if not isinstance(size, Sequence | np.ndarray) or np.ndim(size) != 1 or len(size) != 2:
+    if not (len(size) == 2 if isinstance(size, Sequence) else np.shape(size) == (2,)):
         raise TypeError(f"resize: size must be {expected} got {size!r}")
     height, width = (_arrays.as_index("resize", "size", side, expected) for side in size)
     if min(height, width) < 1:
