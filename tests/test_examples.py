@@ -34,6 +34,7 @@ def test_evaluate():
 
 
 def test_train():
+    pytest.importorskip("flax.nnx", reason="Flax lags behind this JAX", exc_type=ImportError)
     output = run(ROOT / "examples/train.py", JAX_NUM_CPU_DEVICES="2")
     decibels = [float(value) for value in re.findall(r"PSNR (\S+)", output)]
     assert decibels[0] == pytest.approx(20, abs=0.1) and decibels[-1] > 26
