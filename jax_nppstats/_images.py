@@ -135,6 +135,11 @@ def common_dtype(images: Sequence[jax.Array]) -> np.dtype:
         return jnp.result_type(*(image.dtype for image in images))
 
 
+def working_dtype(images: Sequence[jax.Array]) -> np.dtype:
+    """The float type to filter real images in."""
+    return np.dtype(np.float64 if any(a.dtype.itemsize == 8 for a in images) else np.float32)
+
+
 def result_dtype(dtype: np.dtype) -> np.dtype:
     if jnp.issubdtype(dtype, jnp.inexact):
         return np.dtype(np.float64 if jnp.finfo(dtype).bits == 64 else np.float32)

@@ -22,6 +22,10 @@ def batch_shape(operands: Sequence[Any], batch_rank: int) -> Shape:
     return jnp.broadcast_shapes(*(operand.shape[:batch_rank] for operand in operands))
 
 
+def over_batch(operand: jax.Array, batch: Shape) -> jax.Array:
+    return jnp.broadcast_to(operand, batch + operand.shape[len(batch) :])
+
+
 def is_static(shape: Sequence[Any]) -> bool:
     """False for the symbolic sizes of `jax.export`."""
     return not any(map(jax.export.is_symbolic_dim, shape))

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jax_nppstats._images import Layout
+from jax_nppstats._images import Layout, working_dtype
 from jax_nppstats._resize.taps import FILL, Request, Taps
 
 _MAX_UNROLLED_READERS = 8
@@ -36,14 +36,10 @@ def _blend(
     return jnp.where(first == second, first, blended)  # Keeps flat images exactly flat.
 
 
-def _working_dtype(image: jax.Array) -> np.dtype:
-    return np.dtype(np.float64 if image.dtype.itemsize == 8 else np.float32)
-
-
 def resize(image: jax.Array, request: Request) -> jax.Array:
     taps = [request.taps(0), request.taps(1)]
     blends = any(one.share.any() for one in taps)
-    dtype = _working_dtype(image) if blends else image.dtype
+    dtype = working_dtype([image]) if blends else image.dtype
     fill = request.fill if blends else None
     result = image
     for axis, one in zip(Layout.of(image.shape, request.planar).pixel_axes, taps, strict=True):
@@ -54,7 +50,7 @@ def resize(image: jax.Array, request: Request) -> jax.Array:
 
 
 def transpose(cotangent: jax.Array, request: Request) -> jax.Array:
-    dtype = _working_dtype(cotangent)
+    dtype = working_dtype([cotangent])
     result = cotangent.astype(dtype)
     axes = Layout.of(cotangent.shape, request.planar).pixel_axes
     # The pass that leaves the less behind goes first.

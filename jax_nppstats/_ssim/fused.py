@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jax_nppstats import _extension
 from jax_nppstats._custom_call import custom_call
 from jax_nppstats._images import common_dtype
-from jax_nppstats._primitive import batch_shape, is_static
+from jax_nppstats._primitive import batch_shape, is_static, over_batch
 from jax_nppstats._ssim.request import Request
 from jax_nppstats._ssim.xla import halve
 
@@ -57,10 +57,10 @@ class _Pyramid:
         shapes: Sequence[Sequence[int]],
         *cotangent: jax.Array,
     ) -> list[jax.Array]:
-        request, rank = self.request, self.batch_rank
-        batch = batch_shape([*images, self.data_range, *cotangent], rank)
+        request = self.request
+        batch = batch_shape([*images, self.data_range, *cotangent], self.batch_rank)
         # The kernels broadcast only their first three operands.
-        whole = [jnp.broadcast_to(a, batch + a.shape[rank:]) for a in (*self.origin, *cotangent)]
+        whole = [over_batch(a, batch) for a in (*self.origin, *cotangent)]
         return custom_call(
             target,
             [*images, self.data_range, *whole],

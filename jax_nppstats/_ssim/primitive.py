@@ -14,15 +14,17 @@ import jax.numpy as jnp
 from jax.extend.core import Primitive
 from jax.interpreters import ad
 
+from jax_nppstats._images import working_dtype
 from jax_nppstats._primitive import (
     batch_shape,
     batched_primitive,
     bind,
+    over_batch,
     require_cuda,
     sum_to,
 )
 from jax_nppstats._ssim import fused, xla
-from jax_nppstats._ssim.request import Request, working_dtype
+from jax_nppstats._ssim.request import Request
 
 Arrays = Sequence[jax.Array]
 
@@ -55,13 +57,11 @@ def _push(operands: Arrays, _: int, request: Request) -> list[jax.Array]:
 def _pull(operands: Arrays, batch_rank: int, request: Request) -> list[jax.Array]:
     *primals, cotangent = operands
     batch, dtype = batch_shape(operands, batch_rank), working_dtype(primals[:2])
-
-    def whole(array: jax.Array) -> jax.Array:
-        return jnp.broadcast_to(array, batch + array.shape[batch_rank:])
-
     form = _of_some(functools.partial(xla.similarity, request=request), primals, request.moving)
-    _, backward = jax.vjp(form, *(whole(primals[k].astype(dtype)) for k in request.moving))
-    return list(backward(whole(cotangent)))
+    _, backward = jax.vjp(
+        form, *(over_batch(primals[k].astype(dtype), batch) for k in request.moving)
+    )
+    return list(backward(over_batch(cotangent, batch)))
 
 
 def _value_types(operands: Arrays, request: Request) -> list[jax.ShapeDtypeStruct]:

@@ -1,7 +1,6 @@
 """One checked call of SSIM: the parameter of its primitives."""
 
 import dataclasses
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -48,7 +47,3 @@ class Request:
         """Where the window fits on an image."""
         layout, lost = self.layout(image), 0 if self.padded else len(self.weights) - 1
         return layout.resized((layout.height - lost, layout.width - lost))
-
-
-def working_dtype(images: Sequence[Any]) -> np.dtype:
-    return np.dtype(np.float64 if any(a.dtype.itemsize == 8 for a in images) else np.float32)

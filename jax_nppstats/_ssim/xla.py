@@ -13,8 +13,9 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
+from jax_nppstats._images import working_dtype
 from jax_nppstats._primitive import standard_promotion
-from jax_nppstats._ssim.request import Request, working_dtype
+from jax_nppstats._ssim.request import Request
 
 _PIXELS = (-2, -1)
 
