@@ -13,7 +13,7 @@ NB_MODULE(_native, module) {
   using namespace nppstats;
 
   // Goes up, with its twin in _extension.py, whenever a handler's operands or attributes change.
-  module.attr("ABI_VERSION") = 1;
+  module.attr("ABI_VERSION") = 2;
 
   module.def("handlers", [] {
     nb::dict handlers;

@@ -7,7 +7,7 @@ from types import ModuleType
 
 import jax
 
-_ABI_VERSION = 1
+_ABI_VERSION = 2
 _REMEDY = (
     "Reinstall jax-nppstats on Linux with NPPSTATS_REQUIRE_CUDA=ON set, so that the build cannot "
     'leave the extension out, or pass backend="xla".'

@@ -84,10 +84,11 @@ def test_psnr_whose_quotient_does_not_fit_float32(backend):
     assert nps.psnr(x, 0 * x, data_range=1e30, backend=backend) == pytest.approx(1200)
 
 
+@pytest.mark.parametrize("count", [4, 5])
 @pytest.mark.parametrize("dtype", ["uint8", "int8", "uint16", "int16"])
-def test_integers_at_opposite_ends(backend, dtype):
+def test_integers_at_opposite_ends(backend, dtype, count):
     limits = np.iinfo(dtype)
-    x = np.stack([np.full((301, 307, 4), end, dtype) for end in (limits.min, limits.max)])
+    x = np.stack([np.full((301, 307, count), end, dtype) for end in (limits.min, limits.max)])
     check(backend, x, x[::-1])
     check(backend, x, x[::-1], channels=(0, 1, 2), per_channel=True)
 

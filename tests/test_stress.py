@@ -20,6 +20,9 @@ HUGE = pytest.mark.parametrize(
 PROGRAMS = {
     "npp": functools.partial(nps.norm_rel, per_channel=True, backend="npp"),
     "fused": functools.partial(nps.norm_rel, per_channel=True, backend="fused"),
+    "columns": lambda *a: nps.mse(
+        *(x.swapaxes(-1, -2) for x in a), per_channel=True, channel_axis=-1
+    ),
     "ssim": jax.value_and_grad(
         lambda *a: nps.ms_ssim(*a, data_range=1, weights=(1, 1)).sum(), (0, 1)
     ),
@@ -40,6 +43,14 @@ def test_norms_past_two_to_the_31_elements(backend, shape):
     x = ones_ending_in(shape, np.full((1, 1, 1), 9, np.uint8))
     np.testing.assert_allclose(nps.norm(x, 1, backend=backend)[0], np.prod(shape[1:]), rtol=2e-6)
     assert nps.norm(x, np.inf, backend=backend)[-1] == 9
+
+
+def test_many_channels_apart_past_two_to_the_31_elements():
+    x = ones_ending_in((2, 17_600, 17_601, 7), np.arange(2, 9, dtype=np.uint8)[None, None])
+    options = {"mask": jnp.ones(x.shape[1:3], bool), "per_channel": True, "channel_axis": -1}
+    np.testing.assert_allclose(
+        nps.mae(x, x[0], **options)[1], np.arange(1, 8) / (17_600 * 17_601), rtol=2e-6
+    )
 
 
 @HUGE

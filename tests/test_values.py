@@ -79,7 +79,7 @@ def test_any_shape_selection_and_broadcast(backend, data):
     height, width = draw(st.integers(1, 70)), draw(st.integers(1, 70))
     count, planar = draw(st.sampled_from([1, 2, 3, 4, 5, 31])), draw(st.booleans())
     channels = draw(st.none() | st.lists(st.integers(0, count - 1), min_size=1, unique=True))
-    per_channel = draw(st.booleans()) and (planar or count <= 4 or backend != "fused")
+    per_channel = draw(st.booleans())
     dtype = draw(st.sampled_from(FUSED_TYPES))
     batches = st.sampled_from([(), (3,), (2, 1), (2, 3)])
     image = (count, height, width) if planar else (height, width, count)

@@ -1,6 +1,7 @@
 // Checks a call of the fused reduction and launches it. The result has the shape (statistics,
 // planes, separate channels, chunks).
 #include <bitset>
+#include <numeric>
 
 #include "element_types.h"
 #include "ffi_support.h"
@@ -24,9 +25,23 @@ void select_channels(Reduction& job, ffi::Span<const int64_t> channels) {
   }
 }
 
+void check_chunks(const Reduction& job, int element_bytes) {
+  const bool columns = job.separate_channels > pointwise::kFewChannels;
+  const int lanes = job.row_bytes / 4;
+  require(!columns || (pointwise::kMinLanes <= lanes && lanes <= pointwise::kMaxLanes &&
+                       job.row_bytes % std::lcm(job.channels * element_bytes, 4) == 0),
+          "a row must be whole pixels and words");
+  const int tile_bytes = columns ? pointwise::kLaneWords * job.row_bytes : pointwise::kTileBytes;
+  require(job.chunk_bytes > 0 && job.chunk_bytes % tile_bytes == 0 &&
+              job.chunk_bytes / (columns ? job.row_bytes : 1) <= pointwise::kMaxTerms &&
+              job.chunks == (job.plane_bytes - 1) / job.chunk_bytes + 1,
+          "the chunks do not cover the plane");
+}
+
 void reduce(cudaStream_t stream, ffi::RemainingArgs operands, ffi::Result<ffi::AnyBuffer> buffer,
-            int64_t batch_rank, bool masked, int64_t statistics, int64_t chunk_tiles,
-            int64_t first_plane, int64_t plane_step, ffi::Span<const int64_t> pooled_channels) {
+            int64_t batch_rank, bool masked, int64_t statistics, int64_t chunk_bytes,
+            int64_t row_bytes, int64_t first_plane, int64_t plane_step,
+            ffi::Span<const int64_t> pooled_channels) {
   const MaskedImages images(operands, batch_rank, masked);
   const Batched result(*buffer, batch_rank, 4);
 
@@ -42,10 +57,12 @@ void reduce(cudaStream_t stream, ffi::RemainingArgs operands, ffi::Result<ffi::A
   job.plane_bytes = images.ref.bytes_from(1);
   job.pixels = images.ref.extent(1) * images.ref.extent(2);
   job.channels = narrow(images.ref.extent(3), "a channel count");
+  job.separate_channels = narrow(result.extent(2), "a channel count");
+  job.row_bytes = narrow(row_bytes, "a row");
   job.first_plane = first_plane;
   job.plane_step = plane_step;
   job.planes = narrow(result.extent(1), "a plane count");
-  job.chunk_tiles = chunk_tiles;
+  job.chunk_bytes = narrow(chunk_bytes, "a chunk");
   job.chunks = narrow(result.extent(3), "a chunk count");
   job.results = result.bytes();
   job.double_results = result.type() == ffi::F64;
@@ -56,15 +73,13 @@ void reduce(cudaStream_t stream, ffi::RemainingArgs operands, ffi::Result<ffi::A
   require(first_plane >= 0 && plane_step > 0 &&
               first_plane + (job.planes - 1) * plane_step < images.ref.extent(0),
           "a plane is out of range");
-  require(0 < chunk_tiles && chunk_tiles <= pointwise::kMaxChunkTiles &&
-              job.chunks == (job.plane_bytes - 1) / (chunk_tiles * pointwise::kTileBytes) + 1,
-          "the chunks do not cover the plane");
+  check_chunks(job, ffi::ByteWidth(images.ref.type()));
   require(job.double_results || result.type() == ffi::F32, "the result must be a float");
-  require(
-      statistics >> pointwise::kStatistics == 0 &&
-          std::bitset<64>(statistics).count() == static_cast<size_t>(result.extent(0)) &&
-          result.extent(2) == (job.channels > pointwise::kMaxSeparateChannels ? 1 : job.channels),
-      "the result has the wrong shape");
+  require(statistics >> pointwise::kCount == masked &&
+              std::bitset<64>(statistics).count() == static_cast<size_t>(result.extent(0)) &&
+              (job.separate_channels == job.channels ||
+               (job.separate_channels == 1 && job.channels > pointwise::kFewChannels)),
+          "the result has the wrong shape");
   narrow(result.extent(1) * result.extent(3) * job.batch.size, "a chunk count");
   if (job.batch.size == 0) return;
   with_element_type(images.ref.type(), [&](auto tag) {
@@ -82,7 +97,8 @@ XLA_FFI_DEFINE_HANDLER_SYMBOL(PointwiseHandler, Reporting<reduce>::call,
                                   .Attr<int64_t>("batch_rank")
                                   .Attr<bool>("masked")
                                   .Attr<int64_t>("statistics")
-                                  .Attr<int64_t>("chunk_tiles")
+                                  .Attr<int64_t>("chunk_bytes")
+                                  .Attr<int64_t>("row_bytes")
                                   .Attr<int64_t>("first_plane")
                                   .Attr<int64_t>("plane_step")
                                   .Attr<ffi::Span<const int64_t>>("pooled_channels"),

@@ -1,4 +1,4 @@
-#include "pointwise/kernel.cuh"
+#include "pointwise/launch.cuh"
 
 namespace nppstats::pointwise {
 

@@ -18,17 +18,19 @@ enum Statistic {
   kReferenceMax,
   kRelativeSum,
   kRelativeMax,
-  kCount,
-  kStatistics
+  kCount  // Of the pixels that the mask keeps, if and only if there is one.
 };
 
 // A lane reads 48 bytes at a time: whole pixels for 1 to 4 channels of any element type.
 constexpr int kLaneBytes = 48;
+constexpr int kLaneWords = kLaneBytes / 4;
 constexpr int kTileBytes = 32 * kLaneBytes;
-// Up to here, a chunk's sum of squared bytes fits 32 bits.
-constexpr int kMaxChunkTiles = 32;
-// Interleaved channels are kept apart up to here, and pooled beyond.
-constexpr int kMaxSeparateChannels = 4;
+constexpr int kFewChannels = 4;
+// More are kept apart as columns, in tiles of kLaneWords rows. A row is whole pixels, and has a
+// word for each lane.
+constexpr int kMinLanes = 16, kMaxLanes = 256;
+// A sum of this many shorts, or squared bytes, fits 32 bits.
+constexpr int kMaxTerms = 1 << 16;
 constexpr int kMaxSelectableChannels = 4096;
 
 struct Reduction {
@@ -41,13 +43,15 @@ struct Reduction {
   int64_t plane_bytes;
   int64_t pixels;
   int channels;
+  int separate_channels;  // All of them, or 1.
+  int row_bytes;          // Where they are columns.
 
   // The planes to read.
   int64_t first_plane;
   int64_t plane_step;
   uint32_t planes;
 
-  int chunk_tiles;
+  int chunk_bytes;
   uint32_t chunks;
 
   // Doubles or floats of shape (batch, statistics, planes, separate channels, chunks).

@@ -1,14 +1,17 @@
-// Brings a byte range to the lanes of a warp through shared memory. Wherever the range starts,
-// the reads are of whole cache lines, 16 bytes for each lane, and cost no registers in flight.
+// Brings a byte range to the lanes of a warp or block through shared memory. Wherever it starts,
+// the reads are aligned, 16 bytes for each lane, and cost no registers in flight.
 #pragma once
 
 #include <cuda_pipeline_primitives.h>
 
 #include <cstdint>
 
+#include "pointwise/reduction.h"
+
 namespace nppstats::pointwise {
 
 constexpr int kLineBytes = 128;
+constexpr int kStages = 2;
 
 // Both copy 16 bytes, with zeros in place of any beyond the `left` that remain.
 __device__ inline void copy_bytewise(uint8_t* to, const uint8_t* from, int left) {
@@ -45,25 +48,30 @@ template <int kBytes>
 class Staged {
  public:
   static constexpr int kWords = (kBytes + 3) / 4;
-  static constexpr int kTileBytes = 32 * kBytes;
+
   // With room for a misaligned start, and for the last lane's look ahead.
-  static constexpr int kBufferBytes = (kTileBytes + 2 * kLineBytes - 1) / kLineBytes * kLineBytes;
+  __host__ __device__ static constexpr int buffer_bytes(int lanes = 32) {
+    return (lanes * kBytes + 2 * kLineBytes - 1) / kLineBytes * kLineBytes;
+  }
 
   // `reused` says that neighbouring warps read the same range, so that it is worth caching.
-  __device__ Staged(const uint8_t* start, int length, bool reused)
+  __device__ Staged(const uint8_t* start, int length, bool reused, int lanes = 32)
       : shift_(reinterpret_cast<uintptr_t>(start) % kLineBytes),
         next_(start - shift_),
         left_(shift_ + length),
-        reused_(reused) {}
+        reused_(reused),
+        lanes_(lanes) {}
 
   // Nothing is read from `buffer_end` on.
   __device__ void fetch_next(uint8_t* stage, int lane, const uint8_t* buffer_end) {
-    const int span = kTileBytes + (shift_ + 15) / 16 * 16;
+    const int tile_bytes = lanes_ * kBytes;
+    const int span = tile_bytes + (shift_ + 15) / 16 * 16;
     const auto each_vector = [&](auto copy) {
 #pragma unroll
-      for (int k = 0; k < kTileBytes + kLineBytes; k += 512) {
-        const int at = k + 16 * lane;
-        if (k + 512 <= kTileBytes || at < span) copy(stage + at, next_ + at, left_ - at);
+      for (int k = 0; k < kBytes + kLineBytes / kMinLanes; k += 16) {
+        const int at = k * lanes_ + 16 * lane;
+        const bool is_needed = k * lanes_ < tile_bytes + kLineBytes && at < span;
+        if (k + 16 <= kBytes || is_needed) copy(stage + at, next_ + at, left_ - at);
       }
     };
     if (left_ >= span && reused_) {
@@ -74,7 +82,7 @@ class Staged {
       each_vector(copy_async<false>);
     } else {
 #pragma unroll 1
-      for (int at = 16 * lane; at < span; at += 512) {
+      for (int at = 16 * lane; at < span; at += 16 * lanes_) {
         if (left_ - at >= 16) {
           copy_async<false>(stage + at, next_ + at, 16);
         } else {
@@ -82,10 +90,13 @@ class Staged {
         }
       }
     }
-    next_ += kTileBytes;
-    left_ -= kTileBytes;
+    next_ += tile_bytes;
+    left_ -= tile_bytes;
   }
 
+  __device__ const uint8_t* start_in(const uint8_t* buffer) const { return buffer + shift_; }
+
+  // The lane's own run of bytes.
   __device__ void read(const uint8_t* buffer, int lane, uint32_t (&words)[kWords]) const {
     if constexpr (kBytes % 16 == 0) {
       if (shift_ % 16 == 0) {
@@ -97,19 +108,33 @@ class Staged {
         return;
       }
     }
-    const int offset = shift_ + lane * kBytes;
-    const uint32_t* source = reinterpret_cast<const uint32_t*>(buffer) + offset / 4;
-#pragma unroll
-    for (int k = 0; k < kWords; ++k)
-      words[k] = __funnelshift_r(source[k], source[k + 1], 8 * offset);
+    read_words(buffer, shift_ + lane * kBytes, 1, words);
     if constexpr (kBytes % 4 != 0) words[kWords - 1] &= (1u << 8 * (kBytes % 4)) - 1;
   }
 
+  // The lane's word of each row, where a row has a word for every lane.
+  __device__ void read_column(const uint8_t* buffer, int lane, uint32_t (&words)[kWords]) const {
+    if (shift_ % 4 != 0) return read_words(buffer, shift_ + lane * 4, lanes_, words);
+    const uint32_t* column = reinterpret_cast<const uint32_t*>(buffer + shift_) + lane;
+#pragma unroll
+    for (int k = 0; k < kWords; ++k) words[k] = column[k * lanes_];
+  }
+
  private:
+  __device__ static void read_words(const uint8_t* buffer, int offset, int stride,
+                                    uint32_t (&words)[kWords]) {
+    const uint32_t* source = reinterpret_cast<const uint32_t*>(buffer) + offset / 4;
+#pragma unroll
+    for (int k = 0; k < kWords; ++k) {
+      words[k] = __funnelshift_r(source[k * stride], source[k * stride + 1], 8 * offset);
+    }
+  }
+
   int shift_;
   const uint8_t* next_;
   int left_;
   bool reused_;
+  int lanes_;
 };
 
 }  // namespace nppstats::pointwise

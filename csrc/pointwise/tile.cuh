@@ -6,11 +6,11 @@
 
 namespace nppstats::pointwise {
 
-constexpr int kLaneWords = kLaneBytes / 4;
+using Words = uint32_t[kLaneWords];
 
 // Afterwards the first kLaneWords / kChannels words hold channel 0, and so on.
 template <class T, int kChannels>
-__device__ void separate_channels(uint32_t (&words)[kLaneWords]) {
+__device__ void separate_channels(Words& words) {
   if constexpr (kChannels > 1) {
     constexpr int kRun = kLaneWords / kChannels, kPer = kPerWord<T>;
     uint32_t separated[kLaneWords];
@@ -39,7 +39,7 @@ __device__ void separate_channels(uint32_t (&words)[kLaneWords]) {
 // Zeroes the dropped pixels of separated channels: 0 against 0 adds nothing to any statistic.
 // `keep` has a byte of 0xFF or 0 for each pixel.
 template <class T, int kChannels, int kKeepWords>
-__device__ void drop_pixels(uint32_t (&words)[kLaneWords], const uint32_t (&keep)[kKeepWords]) {
+__device__ void drop_pixels(Words& words, const uint32_t (&keep)[kKeepWords]) {
 #pragma unroll
   for (int w = 0; w < kLaneWords; ++w) {
     const int pixel = w % (kLaneWords / kChannels) * kPerWord<T>;

@@ -9,10 +9,22 @@
 
 namespace nppstats::pointwise {
 
+namespace cg = cooperative_groups;
+
+template <int kLanes, class Value>
+__device__ Value sum_over(Value value) {
+  return cg::reduce(cg::tiled_partition<kLanes>(cg::this_thread_block()), value, cg::plus<Value>());
+}
+
+template <int kLanes>
+__device__ float peak_over(float value) {
+  const auto lanes = cg::tiled_partition<kLanes>(cg::this_thread_block());
+  return __uint_as_float(cg::reduce(lanes, __float_as_uint(value), cg::greater<uint32_t>()));
+}
+
 template <class T, int kChannels>
 class Totals {
   using Math = Arithmetic<T>;
-  using Words = uint32_t[kLaneWords];
   static constexpr int kRun = kLaneWords / kChannels;
 
  public:
@@ -32,34 +44,24 @@ class Totals {
     }
   }
 
-  __device__ void count(uint32_t keep) { kept_bits_ += __popc(keep); }
-
-  // Hands `store(value, channel)` the warp's total of each wanted statistic, in order.
-  template <class Store>
+  // Hands `store(statistic, channel, total)` each wanted total of `kLanes` neighbouring lanes.
+  template <int kLanes, class Store>
   __device__ void reduce(Store store) const {
-    namespace cg = cooperative_groups;
-    const auto warp = cg::tiled_partition<32>(cg::this_thread_block());
-    const auto sum = [&](auto value) {
-      return cg::reduce(warp, value, cg::plus<decltype(value)>());
-    };
-    const auto largest = [&](float value) {
-      return __uint_as_float(cg::reduce(warp, __float_as_uint(value), cg::greater<uint32_t>()));
-    };
     const auto emit = [&](int statistic, auto total_of) {
       if (!wants(statistic)) return;
 #pragma unroll
-      for (int c = 0; c < kChannels; ++c) store(static_cast<double>(total_of(c)), c);
+      for (int c = 0; c < kChannels; ++c) store(Statistic(statistic), c, total_of(c));
     };
     const auto emit_distances = [&](const Distances& totals, int first) {
-      emit(first, [&](int c) { return sum(totals.sum[c]); });
-      emit(first + 1, [&](int c) { return sum(totals.squares[c]); });
-      emit(first + 2, [&](int c) { return largest(Math::peak_value(totals.peak[c])); });
+      emit(first, [&](int c) { return sum_over<kLanes>(totals.sum[c]); });
+      emit(first + 1, [&](int c) { return sum_over<kLanes>(totals.squares[c]); });
+      emit(first + 2, [&](int c) { return peak_over<kLanes>(Math::peak_value(totals.peak[c])); });
     };
     emit_distances(difference_, kDifferenceSum);
     emit_distances(reference_, kReferenceSum);
-    emit(kRelativeSum, [&](int c) { return sum(relative_sum_[c]); });
-    emit(kRelativeMax, [&](int c) { return largest(__uint_as_float(relative_peak_[c])); });
-    emit(kCount, [&](int) { return sum(kept_bits_) / 8; });
+    emit(kRelativeSum, [&](int c) { return sum_over<kLanes>(relative_sum_[c]); });
+    emit(kRelativeMax,
+         [&](int c) { return peak_over<kLanes>(__uint_as_float(relative_peak_[c])); });
   }
 
  private:
@@ -104,7 +106,6 @@ class Totals {
   Distances difference_, reference_;
   double relative_sum_[kChannels] = {};
   uint32_t relative_peak_[kChannels] = {};
-  uint32_t kept_bits_ = 0;
 };
 
 }  // namespace nppstats::pointwise

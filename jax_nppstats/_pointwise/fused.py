@@ -1,4 +1,4 @@
-"""The pointwise statistics from one pass of the kernel in csrc/pointwise.
+"""The pointwise statistics from one pass of a kernel in csrc/pointwise.
 
 The kernel leaves one total for each chunk of an image; XLA merges them on the way to the formula.
 """
@@ -14,17 +14,20 @@ from jax_nppstats._pointwise.request import Call
 from jax_nppstats._pointwise.statistics import Statistic, take
 from jax_nppstats._primitive import is_static
 
-# The first five mirror csrc/pointwise/reduction.h.
+# The first six mirror csrc/pointwise/reduction.h.
 _STATISTICS = (
     *(Statistic("difference", r) for r in ("sum", "squares", "max")),
     *(Statistic("reference", r) for r in ("sum", "squares", "max")),
     *(Statistic("relative", r) for r in ("sum", "max")),
 )
-_TILE_BYTES = 1536
-_MAX_CHUNK_TILES = 32
-_MAX_SEPARATE_CHANNELS = 4
+_LANE_WORDS = 12
+_MAX_LANES = 256
+_MAX_TERMS = 2**16
+_FEW_CHANNELS = 4
 _MAX_SELECTABLE_CHANNELS = 4096
+_WARP_TILE_BYTES = 32 * 4 * _LANE_WORDS
 _MIN_CHUNK_TILES = 4
+_MIN_BLOCK_BYTES = 2**15
 _FEW_CHUNKS = 31  # XLA merges this many in the formula's kernel, which saves a launch.
 _TOTALS_SHARE = 0.006  # Of the bytes read.
 _TYPES = ("bool", "uint8", "int8", "uint16", "int16", "float16", "bfloat16", "float32")
@@ -37,9 +40,9 @@ def refusal(call: Call) -> str | None:
         return f"takes {', '.join(_TYPES)}, not {'ComplexPairs' if layout.pairs else call.dtype}"
     if not is_static([layout.pixels]):
         return "needs a height and width that are not symbolic"
-    if not layout.planar and call.separates_channels and layout.channels > _MAX_SEPARATE_CHANNELS:
+    if not layout.planar and call.separates_channels and layout.channels > _MAX_LANES:
         return (
-            f"keeps up to {_MAX_SEPARATE_CHANNELS} interleaved channels apart (or any number of "
+            f"keeps up to {_MAX_LANES} interleaved channels apart (or any number of "
             f"planes), not {layout.channels}"
         )
     if not layout.planar and call.selects_channels and layout.channels > _MAX_SELECTABLE_CHANNELS:
@@ -53,17 +56,19 @@ class _View:
 
     Attributes:
       picks: Which of the kernel's totals, by plane and then by channel, the call wants.
-      pooled_channels: The selection, where the kernel has to apply it.
+      pools: Whether the kernel pools the interleaved channels.
+      pooled_channels: The selection, where it then has to apply one.
     """
 
     shape: tuple[int, int, int, int]
     planes: range = range(1)
     picks: tuple[int, ...] = (0,)
+    pools: bool = False
     pooled_channels: tuple[int, ...] = ()
 
     @property
     def separate_channels(self) -> int:
-        return self.shape[3] if self.shape[3] <= _MAX_SEPARATE_CHANNELS else 1
+        return 1 if self.pools else self.shape[3]
 
 
 def _view(call: Call) -> _View:
@@ -76,9 +81,9 @@ def _view(call: Call) -> _View:
         shape = (layout.channels, layout.height, layout.width, 1)
         return _View(shape, planes, tuple(map(planes.index, channels)))
     shape = (1, layout.height, layout.width, layout.channels)
-    if layout.channels <= _MAX_SEPARATE_CHANNELS:
+    if layout.channels <= _FEW_CHANNELS or call.separates_channels:
         return _View(shape, picks=channels)
-    return _View(shape, pooled_channels=channels if call.selects_channels else ())
+    return _View(shape, pools=True, pooled_channels=channels if call.selects_channels else ())
 
 
 def run_bytes(call: Call) -> int:
@@ -86,21 +91,36 @@ def run_bytes(call: Call) -> int:
     return math.prod(_view(call).shape[1:]) * call.dtype.itemsize
 
 
+def _cut(call: Call, view: _View, least_bytes: int) -> tuple[int, int]:
+    """The bytes of a chunk, and of its rows where a block reads many channels as columns.
+
+    Short chunks balance best. They depend on the image alone, so that no result depends on the
+    batch around it.
+    """
+    plane_bytes, row_bytes = run_bytes(call), 0
+    tile_bytes, most_tiles = _WARP_TILE_BYTES, _MAX_TERMS // _WARP_TILE_BYTES
+    if view.separate_channels > _FEW_CHANNELS:
+        least_bytes = min(max(least_bytes, _MIN_BLOCK_BYTES), plane_bytes)
+        warps = max(least_bytes // (_MIN_CHUNK_TILES * _WARP_TILE_BYTES), 1)
+        period = math.lcm(view.separate_channels * call.dtype.itemsize, 4)
+        row_bytes = max(4 * min(32 * warps, _MAX_LANES) // period, 1) * period
+        tile_bytes, most_tiles = _LANE_WORDS * row_bytes, _MAX_TERMS // _LANE_WORDS
+    tiles = min(max(math.ceil(least_bytes / tile_bytes), _MIN_CHUNK_TILES), most_tiles)
+    tiles_for_few = math.ceil(plane_bytes / (_FEW_CHUNKS * tile_bytes))
+    if tiles < tiles_for_few <= min(2 * tiles, most_tiles):
+        tiles = tiles_for_few
+    return tiles * tile_bytes, row_bytes
+
+
 def compute(call: Call) -> list[jax.Array]:
     view, masked = _view(call), call.request.masked
     wanted = [s for s in _STATISTICS if s in call.request.statistics]
     flags = sum(1 << _STATISTICS.index(s) for s in wanted) + (masked << len(_STATISTICS))
 
-    # Short chunks balance best. They depend on the image alone, so that no result depends on the
-    # batch around it.
-    plane_bytes = run_bytes(call)
-    totals_bytes = 8 * flags.bit_count() * view.separate_channels
-    least_bytes = totals_bytes / _TOTALS_SHARE / len(call.images)
-    tiles = min(max(math.ceil(least_bytes / _TILE_BYTES), _MIN_CHUNK_TILES), _MAX_CHUNK_TILES)
-    tiles_for_few = math.ceil(plane_bytes / (_FEW_CHUNKS * _TILE_BYTES))
-    if tiles < tiles_for_few <= min(2 * tiles, _MAX_CHUNK_TILES):
-        tiles = tiles_for_few
-    chunks = math.ceil(plane_bytes / (tiles * _TILE_BYTES))
+    plane_bytes, totals_bytes = run_bytes(call), 8 * flags.bit_count() * view.separate_channels
+    least_bytes = math.ceil(totals_bytes / _TOTALS_SHARE / len(call.images))
+    chunk_bytes, row_bytes = _cut(call, view, least_bytes)
+    chunks = math.ceil(plane_bytes / chunk_bytes)
     # Where even one double for each statistic is much, and the totals are within float32's range.
     narrow = plane_bytes < least_bytes and call.dtype.name not in ("bfloat16", "float32")
     dtype = call.request.result_dtype if narrow else jnp.float64
@@ -117,7 +137,8 @@ def compute(call: Call) -> list[jax.Array]:
         batch_rank=call.batch_rank,
         masked=masked,
         statistics=flags,
-        chunk_tiles=tiles,
+        chunk_bytes=chunk_bytes,
+        row_bytes=row_bytes,
         first_plane=view.planes.start,
         plane_step=view.planes.step,
         pooled_channels=view.pooled_channels,

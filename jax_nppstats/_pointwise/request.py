@@ -51,7 +51,6 @@ class Call:
         self, operands: Sequence[Any], batch_rank: int, request: Request, cuda: bool = False
     ) -> None:
         self.request, self.batch_rank, self.cuda = request, batch_rank, cuda
-        self.scored = list(operands[: request.images + request.masked])  # Images, and any mask.
         self.images = list(operands[: request.images])
         self.mask = operands[request.images] if request.masked else None
         self.data_range = operands[-1] if "psnr" in request.metrics else None

@@ -31,8 +31,9 @@ def _prefers_separate(call: Call) -> bool:
 
 def _shares_its_reference(call: Call) -> bool:
     """Whether several images have the same reference, under the same mask."""
-    of_reference = call.scored[len(call.images) - 1 :]
-    return batch_shape(of_reference, call.batch_rank) != batch_shape(call.scored, call.batch_rank)
+    of_reference = [call.images[-1], *([] if call.mask is None else [call.mask])]
+    whole = batch_shape([call.images[0], *of_reference], call.batch_rank)
+    return batch_shape(of_reference, call.batch_rank) != whole
 
 
 def _totals(call: Call) -> Totals:
@@ -46,4 +47,5 @@ def _totals(call: Call) -> Totals:
 def compute(call: Call) -> list[jax.Array]:
     parts = [_totals(part) for part in rows.recut(call)]
     totals = {s: s.merge(jnp.stack([part[s] for part in parts]), 0) for s in parts[0]}
-    return [call.evaluate(name, totals, call.count()) for name in call.request.metrics]
+    count = call.count()
+    return [call.evaluate(name, totals, count) for name in call.request.metrics]
