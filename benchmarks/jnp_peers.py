@@ -1,10 +1,12 @@
-"""The pointwise metrics as a `jax.numpy` user would write them, summing in float32."""
+"""The metrics as a `jax.numpy` user would write them, summing in float32."""
 
 import functools
 from collections.abc import Callable, Sequence
 
+import dm_pix
 import jax
 import jax.numpy as jnp
+from ssim_reference import PAPER_WEIGHTS
 
 Reduce = Callable[[Callable[..., jax.Array], jax.Array], jax.Array]
 
@@ -81,3 +83,28 @@ def spellings(
         name: functools.partial(spelled, name, channel_axis=channel_axis, per_channel=per_channel)
         for name in ("plain", "rows", *["slices"] * sliceable)
     }
+
+
+def ms_ssim(x: jax.Array, ref: jax.Array, filter_size: int = 11) -> jax.Array:
+    """For each channel of a batch, from dm_pix's map."""
+
+    def halve(image: jax.Array) -> jax.Array:
+        batch, height, width, channels = image.shape
+        even = jnp.pad(image, ((0, 0), (0, height % 2), (0, width % 2), (0, 0)), "edge")
+        return even.reshape(batch, -(-height // 2), 2, -1, 2, channels).mean((2, 4))
+
+    scores = 1
+    for level, weight in enumerate(PAPER_WEIGHTS, 1):
+        k1 = 0.01 if level == len(PAPER_WEIGHTS) else 1e4  # So large that the luminance is 1.
+        factor = dm_pix.ssim(x, ref, filter_size=filter_size, k1=k1, return_map=True)
+        scores *= jnp.maximum(factor.mean((1, 2)), 0) ** weight
+        x, ref = halve(x), halve(ref)
+    return scores
+
+
+def quality_index(x: jax.Array, ref: jax.Array) -> jax.Array:
+    """For each channel of a batch."""
+    x_mean, ref_mean = x.mean((1, 2)), ref.mean((1, 2))
+    covariance = (x * ref).mean((1, 2)) - x_mean * ref_mean
+    levels = x_mean**2 + ref_mean**2
+    return 4 * covariance / ((x * x + ref * ref).mean((1, 2)) - levels) * x_mean * ref_mean / levels

@@ -91,6 +91,8 @@ CASES = [
     case("mse", "uint8", (96, 1001, 1333, 3), "one reference"),
     case("mse", "float32", HD, "one reference"),
     case("mse", "float32", (8, 511, 1023, 31), "per channel"),
+    case("norm_rel_l2", "uint8", (64, 511, 1023, 5), "per channel, masked"),
+    case("six", "uint16", (4, 511, 509, 103), "per channel"),
     case("mae", "int32", HD),
     case("mse", "uint8", (1, 1080, 1920, 3)),
     *(case("mse", dtype, (1, 256, 256, 3)) for dtype in ("uint8", "float32")),

@@ -11,7 +11,7 @@ import re
 import sys
 
 ROOT = pathlib.Path(__file__).parent.parent
-SUITES = ["pointwise", "similarity", "scaling", "endurance", "width"]
+SUITES = ["pointwise", "similarity", "npp_scores", "scaling", "endurance", "width"]
 
 
 def draw(bars: dict[str, dict[str, float]], path: pathlib.Path) -> None:

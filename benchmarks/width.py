@@ -9,9 +9,10 @@ from collections.abc import Callable, Iterator
 import dm_pix
 import jax
 import jax.numpy as jnp
+import jnp_peers
 import reference
 from harness import Race, Times, describe, duel, run, spec, table, with_gradient
-from pointwise import Case
+from pointwise import SIX, Case
 
 import jax_nppstats as nps
 
@@ -30,6 +31,7 @@ IMAGES = [
     ((251, 257, 5), "uint8", "per channel, masked"),
     ((251, 257, 31), "float16", "masked"),
     ((251, 257, 31), "uint16", "per channel"),
+    ((145, 149, 103), "int16", "per channel, masked"),
     ((5, 251, 257), "float32", "planar, masked"),
     ((509, 503, 3), "int32", ""),
     ((509, 503, 3), "uint32", "per channel, masked"),
@@ -41,7 +43,13 @@ IMAGES = [
 ]
 # The others are the same programs, but for a last step on one value for each image.
 METRICS = [m for m in reference.METRICS if m not in ("rmse", "psnr", "mae", "maximum_error")]
+JOBS = [*((name,) for name in METRICS), SIX]
 WINDOWED = [((251, 257, 5), "float32"), ((101, 103, 31), "float16"), ((509, 503, 1), "float64")]
+WINDOWED_PEERS = {
+    "ssim": dm_pix.ssim,
+    "ssim_map": functools.partial(dm_pix.ssim, return_map=True),
+    "ms_ssim": lambda *images, **options: jnp_peers.ms_ssim(*images, **options).mean(-1),
+}
 SCALED = [
     ((251, 257, 5), "float32", (500, 389)),
     ((251, 257, 31), "bfloat16", (127, 131)),
@@ -60,23 +68,24 @@ def _batch(image: tuple[int, ...], platform: str, share: float = 1) -> tuple[int
 Contest = tuple[str, list[jax.ShapeDtypeStruct], Callable, Callable]
 
 
-def _one_metric(
-    score: Callable, name: str, x: jax.Array, ref: jax.Array, *mask: jax.Array
+def _values(
+    score: Callable, names: tuple[str, ...], x: jax.Array, ref: jax.Array, *mask: jax.Array
 ) -> jax.Array:
-    images = (ref, x) if name in reference.NORMS else (x, ref)  # A norm reads the second image.
-    return score(*images, *mask)[name]
+    images = (ref, x) if names[0] in reference.NORMS else (x, ref)  # A norm reads the second image.
+    scores = score(*images, *mask)
+    return scores[names[0]] if len(names) == 1 else jnp.stack([scores[n] for n in names], -1)
 
 
 def _contests(platform: str) -> Iterator[Contest]:
-    for (image, dtype, traits), name in itertools.product(IMAGES, METRICS):
-        case = Case((name,), dtype, _batch(image, platform), traits, platform)
+    for (image, dtype, traits), names in itertools.product(IMAGES, JOBS):
+        case = Case(names, dtype, _batch(image, platform), traits, platform)
         scores = (functools.partial(case.ours, "auto"), case.peers()["plain"])
-        yield case.label, case.inputs, *(functools.partial(_one_metric, f, name) for f in scores)
+        yield case.label, case.inputs, *(functools.partial(_values, f, names) for f in scores)
     for (image, dtype), size in zip(WINDOWED, (11, 5, 7), strict=True):
         inputs = [spec(_batch(image, platform, 0.1), dtype, platform)] * 2
         options = {"data_range": 1, "filter_size": size, "channel_axis": -1}
-        for name in ("ssim", "ssim_map"):
-            peer = functools.partial(dm_pix.ssim, filter_size=size, return_map=name == "ssim_map")
+        for name, windowed in WINDOWED_PEERS.items():
+            peer = functools.partial(windowed, filter_size=size)
             yield (
                 f"`{name}`, window {size}, {describe(inputs[0].shape, dtype)}",
                 inputs,

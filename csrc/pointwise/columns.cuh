@@ -10,64 +10,85 @@
 namespace nppstats::pointwise {
 
 using StagedRows = Staged<kLaneBytes>;
+using StagedMask = Staged<kLaneWords>;
+
+// A tile has kLaneWords bytes of mask for each pixel of a row. This many lanes fetch them.
+__host__ __device__ inline int mask_lanes(const Reduction& job) {
+  return job.row_pixels > kMinLanes ? job.row_pixels : kMinLanes;
+}
 
 // The mask over a column of words. A word holds parts of two pixels at most.
 template <class T>
 class ColumnMask {
  public:
-  using Tile = Staged<12>;  // Enough for pixels of 4 bytes or more.
-
-  __device__ ColumnMask(const Reduction& job, const Chunk& chunk) {
+  __device__ ColumnMask(const Reduction& job, const Chunk& chunk) : job_(job) {
+    if (!job.mask) return;
     const unsigned pixel_bytes = job.channels * sizeof(T), byte = 4 * threadIdx.x;
-    row_pixels_ = job.row_bytes / pixel_bytes;
-    pixel_ = byte / pixel_bytes;
-    first_bytes_ = sizeof(T) == 4 ? 4 : min((pixel_ + 1) * pixel_bytes - byte, 4);
     start_ = chunk.whole_mask + chunk.start / pixel_bytes;
     length_ = chunk.length / pixel_bytes;
+    pixel_ = byte / pixel_bytes;
+    if constexpr (sizeof(T) < 4) {
+      selector_ = 0x4444 << 4 * min((pixel_ + 1) * pixel_bytes - byte, 4) & 0xFFFF;
+    }
   }
 
-  __device__ Tile tile(int index) const {
-    const int pixels = kLaneWords * row_pixels_, first = index * pixels;
-    return Tile(start_ + first, min(length_ - first, pixels), false, blockDim.x);
+  __device__ void fetch(int tile, uint8_t* buffer) const {
+    if (threadIdx.x < mask_lanes(job_)) staged(tile).fetch_next(buffer, threadIdx.x, job_.ends[2]);
   }
 
-  __device__ void drop_pixels(int index, const uint8_t* buffer, Words& x, Words& ref) {
-    const uint8_t* column = tile(index).start_in(buffer) + pixel_;
-    const uint32_t of_first = bits_below(8 * first_bytes_);
+  __device__ void drop_pixels(int tile, const uint8_t* buffer, Words& x, Words& ref) {
+    const uint8_t* column = staged(tile).start_in(buffer) + pixel_;
 #pragma unroll
-    for (int row = 0; row < kLaneWords; ++row) {
-      const uint32_t first = min(column[row * row_pixels_], 1);
-      const uint32_t second = sizeof(T) < 4 ? min(column[row * row_pixels_ + 1], 1) : 0;
-      const uint32_t keep = first * of_first + second * ~of_first;
-      x[row] &= keep, ref[row] &= keep;
-      kept_first_ += first, kept_second_ += second;
+    for (int row = 0; row < kLaneWords; row += 4) {
+      const uint32_t first = keep_of_four_rows(column + row * job_.row_pixels);
+      const uint32_t second =
+          sizeof(T) < 4 ? keep_of_four_rows(column + row * job_.row_pixels + 1) : 0;
+      first_bits_ += __popc(first), second_bits_ += __popc(second);
+#pragma unroll
+      for (int k = 0; k < 4; ++k) {
+        const uint32_t keep = __byte_perm(first, second, selector_ + 0x1111 * k);
+        x[row + k] &= keep, ref[row + k] &= keep;
+      }
     }
   }
 
   __device__ int kept(int element) const {
-    return element * sizeof(T) < first_bytes_ ? kept_first_ : kept_second_;
+    return (selector_ >> 4 * sizeof(T) * element & 4 ? second_bits_ : first_bits_) / 8;
   }
 
  private:
-  const uint8_t* start_;
-  int length_, row_pixels_, pixel_;
-  unsigned first_bytes_;  // How much of the word is of its first pixel.
-  int kept_first_ = 0, kept_second_ = 0;
+  __device__ StagedMask staged(int tile) const {
+    const int pixels = kLaneWords * job_.row_pixels, first = tile * pixels;
+    return StagedMask(start_ + first, min(length_ - first, pixels), false, mask_lanes(job_));
+  }
+
+  // A byte of 0xFF or 0 for each.
+  __device__ uint32_t keep_of_four_rows(const uint8_t* top) const {
+    uint32_t bytes = 0;
+#pragma unroll
+    for (int k = 0; k < 4; ++k) bytes += top[k * job_.row_pixels] * (1u << 8 * k);
+    return __vcmpne4(bytes, 0);
+  }
+
+  const Reduction& job_;
+  const uint8_t* start_ = nullptr;
+  int length_ = 0, pixel_ = 0;
+  uint32_t selector_ = 0;  // A nibble for each byte of the word: 4 if it is of the second pixel.
+  uint32_t first_bits_ = 0, second_bits_ = 0;
 };
 
-template <class T>
-__host__ __device__ constexpr int column_stage_bytes(int lanes, bool has_x, bool masked) {
-  return (has_x ? 2 : 1) * StagedRows::buffer_bytes(lanes) +
-         (masked ? ColumnMask<T>::Tile::buffer_bytes(lanes) : 0);
+__host__ __device__ inline int column_stage_bytes(const Reduction& job, int lanes) {
+  return (job.x ? 2 : 1) * StagedRows::buffer_bytes(lanes) +
+         (job.mask ? StagedMask::buffer_bytes(mask_lanes(job)) : 0);
 }
 
 // Merges the totals of a row's columns into those of its channels, by halving the row.
 __device__ inline void store_channels(const Reduction& job, const Chunk& chunk, Statistic statistic,
-                                      double* columns, int row_pixels) {
+                                      double* columns) {
   const bool is_peak =
       statistic == kDifferenceMax || statistic == kReferenceMax || statistic == kRelativeMax;
   __syncthreads();
-  for (int pixels = row_pixels; pixels > 1; pixels -= pixels / 2) {
+  for (int pixels = job.row_pixels; pixels > 1; pixels -= pixels / 2) {
     const double* far = columns + (pixels - pixels / 2) * job.channels;
     for (int k = threadIdx.x; k < pixels / 2 * job.channels; k += blockDim.x) {
       const auto peak = max(__double_as_longlong(columns[k]), __double_as_longlong(far[k]));
@@ -88,20 +109,20 @@ __global__ void __launch_bounds__(kMaxLanes, 3)
 
   const Chunk chunk(job, blockIdx.x);
   const int lane = threadIdx.x, lanes = blockDim.x;
-  const int tiles = (chunk.length - 1) / (lanes * kLaneBytes) + 1;
   StagedRows x(chunk.x, chunk.length, false, lanes), ref(chunk.ref, chunk.length, false, lanes);
   ColumnMask<T> mask(job, chunk);
 
-  const int stage_bytes = column_stage_bytes<T>(lanes, job.x, job.mask);
+  const int stage_bytes = column_stage_bytes(job, lanes);
   const int x_slot = StagedRows::buffer_bytes(lanes), mask_slot = (job.x ? 2 : 1) * x_slot;
   const auto stage_of = [&](unsigned tile) {
     return reinterpret_cast<uint8_t*>(shared) + tile % kStages * stage_bytes;
   };
+  const auto exists = [&](int tile) { return tile * lanes * kLaneBytes < chunk.length; };
   const auto fetch = [&](int tile) {
-    if (tile < tiles) {
+    if (exists(tile)) {
       ref.fetch_next(stage_of(tile), lane, job.ends[1]);
       if (job.x) x.fetch_next(stage_of(tile) + x_slot, lane, job.ends[0]);
-      if (job.mask) mask.tile(tile).fetch_next(stage_of(tile) + mask_slot, lane, job.ends[2]);
+      if (job.mask) mask.fetch(tile, stage_of(tile) + mask_slot);
     }
     __pipeline_commit();
   };
@@ -110,7 +131,7 @@ __global__ void __launch_bounds__(kMaxLanes, 3)
   for (int tile = 0; tile < kStages; ++tile) fetch(tile);
   Totals<T, kElements> totals(job.statistics);
 #pragma unroll 1
-  for (int tile = 0; tile < tiles; ++tile) {
+  for (int tile = 0; exists(tile); ++tile) {
     Words x_words = {}, ref_words;
     __pipeline_wait_prior(kStages - 1);
     __syncthreads();
@@ -130,7 +151,7 @@ __global__ void __launch_bounds__(kMaxLanes, 3)
   const auto collect = [&](Statistic statistic, int element, double total) {
     columns[threadIdx.x * kElements + element] = total;
     if (element + 1 < kElements) return;
-    store_channels(job, chunk, statistic, columns, job.row_bytes / (job.channels * sizeof(T)));
+    store_channels(job, chunk, statistic, columns);
   };
   totals.template reduce<1>(collect);
   if (!job.mask) return;
@@ -141,11 +162,12 @@ __global__ void __launch_bounds__(kMaxLanes, 3)
 template <class T>
 void launch_columns(const Reduction& job, cudaStream_t stream) {
   // Always the most that any job needs, so that concurrent callers cannot lower it for each other.
-  constexpr int kMostBytes = kStages * column_stage_bytes<T>(kMaxLanes, true, true);
+  constexpr int kMostBytes =
+      kStages * (2 * StagedRows::buffer_bytes(kMaxLanes) + StagedMask::buffer_bytes(kMaxLanes));
   NPPSTATS_CUDA(cudaFuncSetAttribute, reduce_columns<T>,
                 cudaFuncAttributeMaxDynamicSharedMemorySize, kMostBytes);
-  const int lanes = job.row_bytes / 4;
-  const int shared_bytes = kStages * column_stage_bytes<T>(lanes, job.x, job.mask);
+  const int lanes = job.row_pixels * job.channels * sizeof(T) / 4;
+  const int shared_bytes = kStages * column_stage_bytes(job, lanes);
   reduce_columns<T><<<job.batch.size * job.chunks, lanes, shared_bytes, stream>>>(job);
   check_cuda(cudaGetLastError(), "the launch of reduce_columns");
 }

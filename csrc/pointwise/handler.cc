@@ -1,7 +1,6 @@
 // Checks a call of the fused reduction and launches it. The result has the shape (statistics,
 // planes, separate channels, chunks).
 #include <bitset>
-#include <numeric>
 
 #include "element_types.h"
 #include "ffi_support.h"
@@ -27,20 +26,21 @@ void select_channels(Reduction& job, ffi::Span<const int64_t> channels) {
 
 void check_chunks(const Reduction& job, int element_bytes) {
   const bool columns = job.separate_channels > pointwise::kFewChannels;
-  const int lanes = job.row_bytes / 4;
-  require(!columns || (pointwise::kMinLanes <= lanes && lanes <= pointwise::kMaxLanes &&
-                       job.row_bytes % std::lcm(job.channels * element_bytes, 4) == 0),
-          "a row must be whole pixels and words");
-  const int tile_bytes = columns ? pointwise::kLaneWords * job.row_bytes : pointwise::kTileBytes;
+  const int64_t row_bytes = int64_t{job.row_pixels} * job.channels * element_bytes;
+  const int64_t lanes = row_bytes / 4;
+  require(!columns || (row_bytes % 4 == 0 && pointwise::kMinLanes <= lanes &&
+                       lanes <= pointwise::kMaxLanes),
+          "a row must be a word for each lane of a block");
+  const int tile_bytes = columns ? pointwise::kLaneWords * row_bytes : pointwise::kTileBytes;
   require(job.chunk_bytes > 0 && job.chunk_bytes % tile_bytes == 0 &&
-              job.chunk_bytes / (columns ? job.row_bytes : 1) <= pointwise::kMaxTerms &&
+              job.chunk_bytes / (columns ? row_bytes : 1) <= pointwise::kMaxTerms &&
               job.chunks == (job.plane_bytes - 1) / job.chunk_bytes + 1,
           "the chunks do not cover the plane");
 }
 
 void reduce(cudaStream_t stream, ffi::RemainingArgs operands, ffi::Result<ffi::AnyBuffer> buffer,
             int64_t batch_rank, bool masked, int64_t statistics, int64_t chunk_bytes,
-            int64_t row_bytes, int64_t first_plane, int64_t plane_step,
+            int64_t row_pixels, int64_t first_plane, int64_t plane_step,
             ffi::Span<const int64_t> pooled_channels) {
   const MaskedImages images(operands, batch_rank, masked);
   const Batched result(*buffer, batch_rank, 4);
@@ -58,7 +58,7 @@ void reduce(cudaStream_t stream, ffi::RemainingArgs operands, ffi::Result<ffi::A
   job.pixels = images.ref.extent(1) * images.ref.extent(2);
   job.channels = narrow(images.ref.extent(3), "a channel count");
   job.separate_channels = narrow(result.extent(2), "a channel count");
-  job.row_bytes = narrow(row_bytes, "a row");
+  job.row_pixels = narrow(row_pixels, "a row");
   job.first_plane = first_plane;
   job.plane_step = plane_step;
   job.planes = narrow(result.extent(1), "a plane count");
@@ -98,7 +98,7 @@ XLA_FFI_DEFINE_HANDLER_SYMBOL(PointwiseHandler, Reporting<reduce>::call,
                                   .Attr<bool>("masked")
                                   .Attr<int64_t>("statistics")
                                   .Attr<int64_t>("chunk_bytes")
-                                  .Attr<int64_t>("row_bytes")
+                                  .Attr<int64_t>("row_pixels")
                                   .Attr<int64_t>("first_plane")
                                   .Attr<int64_t>("plane_step")
                                   .Attr<ffi::Span<const int64_t>>("pooled_channels"),

@@ -44,7 +44,7 @@ struct Reduction {
   int64_t pixels;
   int channels;
   int separate_channels;  // All of them, or 1.
-  int row_bytes;          // Where they are columns.
+  int row_pixels;         // Where they are columns.
 
   // The planes to read.
   int64_t first_plane;

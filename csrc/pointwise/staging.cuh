@@ -108,25 +108,30 @@ class Staged {
         return;
       }
     }
-    read_words(buffer, shift_ + lane * kBytes, 1, words);
+    read_words(buffer, shift_ + lane * kBytes, 4, words);
     if constexpr (kBytes % 4 != 0) words[kWords - 1] &= (1u << 8 * (kBytes % 4)) - 1;
   }
 
   // The lane's word of each row, where a row has a word for every lane.
   __device__ void read_column(const uint8_t* buffer, int lane, uint32_t (&words)[kWords]) const {
-    if (shift_ % 4 != 0) return read_words(buffer, shift_ + lane * 4, lanes_, words);
-    const uint32_t* column = reinterpret_cast<const uint32_t*>(buffer + shift_) + lane;
+    if (shift_ % 4 != 0) return read_words(buffer, shift_ + lane * 4, lanes_ * 4, words);
 #pragma unroll
-    for (int k = 0; k < kWords; ++k) words[k] = column[k * lanes_];
+    for (int k = 0; k < kWords; ++k)
+      words[k] = *words_at(buffer + shift_ + lane * 4 + k * lanes_ * 4);
   }
 
  private:
+  __device__ static const uint32_t* words_at(const uint8_t* at) {
+    return reinterpret_cast<const uint32_t*>(at);
+  }
+
   __device__ static void read_words(const uint8_t* buffer, int offset, int stride,
                                     uint32_t (&words)[kWords]) {
-    const uint32_t* source = reinterpret_cast<const uint32_t*>(buffer) + offset / 4;
+    const uint8_t* aligned = buffer + offset / 4 * 4;
 #pragma unroll
     for (int k = 0; k < kWords; ++k) {
-      words[k] = __funnelshift_r(source[k * stride], source[k * stride + 1], 8 * offset);
+      const uint32_t* pair = words_at(aligned + k * stride);
+      words[k] = __funnelshift_r(pair[0], pair[1], 8 * offset);
     }
   }
 

@@ -92,24 +92,26 @@ def run_bytes(call: Call) -> int:
 
 
 def _cut(call: Call, view: _View, least_bytes: int) -> tuple[int, int]:
-    """The bytes of a chunk, and of its rows where a block reads many channels as columns.
+    """The bytes of a chunk, and the pixels of its rows where many channels are read as columns.
 
     Short chunks balance best. They depend on the image alone, so that no result depends on the
     batch around it.
     """
-    plane_bytes, row_bytes = run_bytes(call), 0
+    plane_bytes, row_pixels = run_bytes(call), 0
     tile_bytes, most_tiles = _WARP_TILE_BYTES, _MAX_TERMS // _WARP_TILE_BYTES
     if view.separate_channels > _FEW_CHANNELS:
         least_bytes = min(max(least_bytes, _MIN_BLOCK_BYTES), plane_bytes)
         warps = max(least_bytes // (_MIN_CHUNK_TILES * _WARP_TILE_BYTES), 1)
-        period = math.lcm(view.separate_channels * call.dtype.itemsize, 4)
+        pixel_bytes = view.separate_channels * call.dtype.itemsize
+        period = math.lcm(pixel_bytes, 4)
         row_bytes = max(4 * min(32 * warps, _MAX_LANES) // period, 1) * period
+        row_pixels = row_bytes // pixel_bytes
         tile_bytes, most_tiles = _LANE_WORDS * row_bytes, _MAX_TERMS // _LANE_WORDS
     tiles = min(max(math.ceil(least_bytes / tile_bytes), _MIN_CHUNK_TILES), most_tiles)
     tiles_for_few = math.ceil(plane_bytes / (_FEW_CHUNKS * tile_bytes))
     if tiles < tiles_for_few <= min(2 * tiles, most_tiles):
         tiles = tiles_for_few
-    return tiles * tile_bytes, row_bytes
+    return tiles * tile_bytes, row_pixels
 
 
 def compute(call: Call) -> list[jax.Array]:
@@ -119,7 +121,7 @@ def compute(call: Call) -> list[jax.Array]:
 
     plane_bytes, totals_bytes = run_bytes(call), 8 * flags.bit_count() * view.separate_channels
     least_bytes = math.ceil(totals_bytes / _TOTALS_SHARE / len(call.images))
-    chunk_bytes, row_bytes = _cut(call, view, least_bytes)
+    chunk_bytes, row_pixels = _cut(call, view, least_bytes)
     chunks = math.ceil(plane_bytes / chunk_bytes)
     # Where even one double for each statistic is much, and the totals are within float32's range.
     narrow = plane_bytes < least_bytes and call.dtype.name not in ("bfloat16", "float32")
@@ -138,7 +140,7 @@ def compute(call: Call) -> list[jax.Array]:
         masked=masked,
         statistics=flags,
         chunk_bytes=chunk_bytes,
-        row_bytes=row_bytes,
+        row_pixels=row_pixels,
         first_plane=view.planes.start,
         plane_step=view.planes.step,
         pooled_channels=view.pooled_channels,
