@@ -20,6 +20,8 @@ __host__ __device__ inline int mask_lanes(const Reduction& job) {
 // The mask over a column of words. A word holds parts of two pixels at most.
 template <class T>
 class ColumnMask {
+  static constexpr int kQuads = kLaneWords / 4;
+
  public:
   __device__ ColumnMask(const Reduction& job, const Chunk& chunk) : job_(job) {
     if (!job.mask) return;
@@ -36,19 +38,16 @@ class ColumnMask {
     if (threadIdx.x < mask_lanes(job_)) staged(tile).fetch_next(buffer, threadIdx.x, job_.ends[2]);
   }
 
-  __device__ void drop_pixels(int tile, const uint8_t* buffer, Words& x, Words& ref) {
+  __device__ void read(int tile, const uint8_t* buffer) {
     const uint8_t* column = staged(tile).start_in(buffer) + pixel_;
+    first_bits_ += read_pixels(column, first_);
+    if (selector_ != 0) second_bits_ += read_pixels(column + 1, second_);
+  }
+
+  __device__ void drop_pixels(Words& words) const {
 #pragma unroll
-    for (int row = 0; row < kLaneWords; row += 4) {
-      const uint32_t first = keep_of_four_rows(column + row * job_.row_pixels);
-      const uint32_t second =
-          sizeof(T) < 4 ? keep_of_four_rows(column + row * job_.row_pixels + 1) : 0;
-      first_bits_ += __popc(first), second_bits_ += __popc(second);
-#pragma unroll
-      for (int k = 0; k < 4; ++k) {
-        const uint32_t keep = __byte_perm(first, second, selector_ + 0x1111 * k);
-        x[row + k] &= keep, ref[row + k] &= keep;
-      }
+    for (int row = 0; row < kLaneWords; ++row) {
+      words[row] &= __byte_perm(first_[row / 4], second_[row / 4], selector_ + 0x1111 * (row % 4));
     }
   }
 
@@ -62,18 +61,25 @@ class ColumnMask {
     return StagedMask(start_ + first, min(length_ - first, pixels), false, mask_lanes(job_));
   }
 
-  // A byte of 0xFF or 0 for each.
-  __device__ uint32_t keep_of_four_rows(const uint8_t* top) const {
-    uint32_t bytes = 0;
+  // Gives 0xFF or 0 for one pixel of each row, and returns how many bits that sets.
+  __device__ int read_pixels(const uint8_t* top, uint32_t (&quads)[kQuads]) const {
+    int bits = 0;
 #pragma unroll
-    for (int k = 0; k < 4; ++k) bytes += top[k * job_.row_pixels] * (1u << 8 * k);
-    return __vcmpne4(bytes, 0);
+    for (int quad = 0; quad < kQuads; ++quad) {
+      uint32_t bytes = 0;
+#pragma unroll
+      for (int k = 0; k < 4; ++k) bytes += top[(4 * quad + k) * job_.row_pixels] * (1u << 8 * k);
+      quads[quad] = __vcmpne4(bytes, 0);
+      bits += __popc(quads[quad]);
+    }
+    return bits;
   }
 
   const Reduction& job_;
   const uint8_t* start_ = nullptr;
   int length_ = 0, pixel_ = 0;
   uint32_t selector_ = 0;  // A nibble for each byte of the word: 4 if it is of the second pixel.
+  uint32_t first_[kQuads] = {}, second_[kQuads] = {};
   uint32_t first_bits_ = 0, second_bits_ = 0;
 };
 
@@ -133,16 +139,18 @@ __global__ void __launch_bounds__(kMaxLanes, 3)
 #pragma unroll 1
   for (int tile = 0; exists(tile); ++tile) {
     Words x_words = {}, ref_words;
+    const auto read = [&](const StagedRows& image, const uint8_t* buffer, Words& words) {
+      image.read_column(buffer, lane, words);
+      if (job.mask) mask.drop_pixels(words);
+      separate_channels<T, kElements>(words);
+    };
     __pipeline_wait_prior(kStages - 1);
     __syncthreads();
-    ref.read_column(stage_of(tile), lane, ref_words);
-    if (job.x) x.read_column(stage_of(tile) + x_slot, lane, x_words);
-    if (job.mask) mask.drop_pixels(tile, stage_of(tile) + mask_slot, x_words, ref_words);
+    if (job.mask) mask.read(tile, stage_of(tile) + mask_slot);
+    read(ref, stage_of(tile), ref_words);
+    if (job.x) read(x, stage_of(tile) + x_slot, x_words);
     __syncthreads();
     fetch(tile + kStages);
-
-    separate_channels<T, kElements>(x_words);
-    separate_channels<T, kElements>(ref_words);
     totals.add(x_words, ref_words);
   }
 

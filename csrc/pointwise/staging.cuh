@@ -108,33 +108,28 @@ class Staged {
         return;
       }
     }
-    read_words(buffer, shift_ + lane * kBytes, 4, words);
+    const int offset = shift_ + lane * kBytes;
+    const uint32_t* source = reinterpret_cast<const uint32_t*>(buffer) + offset / 4;
+#pragma unroll
+    for (int k = 0; k < kWords; ++k)
+      words[k] = __funnelshift_r(source[k], source[k + 1], 8 * offset);
     if constexpr (kBytes % 4 != 0) words[kWords - 1] &= (1u << 8 * (kBytes % 4)) - 1;
   }
 
   // The lane's word of each row, where a row has a word for every lane.
   __device__ void read_column(const uint8_t* buffer, int lane, uint32_t (&words)[kWords]) const {
-    if (shift_ % 4 != 0) return read_words(buffer, shift_ + lane * 4, lanes_ * 4, words);
+    const uint8_t* top = buffer + (shift_ & ~3) + 4 * lane;
+    const auto word = [&](int row, int beside) {
+      return reinterpret_cast<const uint32_t*>(top + row * 4 * lanes_)[beside];
+    };
 #pragma unroll
-    for (int k = 0; k < kWords; ++k)
-      words[k] = *words_at(buffer + shift_ + lane * 4 + k * lanes_ * 4);
+    for (int k = 0; k < kWords; ++k) words[k] = word(k, 0);
+    if (shift_ % 4 == 0) return;
+#pragma unroll
+    for (int k = 0; k < kWords; ++k) words[k] = __funnelshift_r(words[k], word(k, 1), 8 * shift_);
   }
 
  private:
-  __device__ static const uint32_t* words_at(const uint8_t* at) {
-    return reinterpret_cast<const uint32_t*>(at);
-  }
-
-  __device__ static void read_words(const uint8_t* buffer, int offset, int stride,
-                                    uint32_t (&words)[kWords]) {
-    const uint8_t* aligned = buffer + offset / 4 * 4;
-#pragma unroll
-    for (int k = 0; k < kWords; ++k) {
-      const uint32_t* pair = words_at(aligned + k * stride);
-      words[k] = __funnelshift_r(pair[0], pair[1], 8 * offset);
-    }
-  }
-
   int shift_;
   const uint8_t* next_;
   int left_;

@@ -25,6 +25,9 @@ def _fastest_on_cuda(call: Call) -> str:
     converts = any(image.dtype != call.dtype for image in call.images)
     # XLA can make value and gradient share one read of the images; a custom call cannot.
     shares_a_pass = call.request.beside_gradient and not call.selects_channels
+    # With a divisor to find first that saves little, and less than XLA loses on a wide mask.
+    if len(call.request.statistics) > 1 and call.request.masked and call.layout.channels > 4:
+        shares_a_pass = False
     if converts or shares_a_pass or fused.refusal(call) or fused.run_bytes(call) < _LEAST_RUN_BYTES:
         return "xla"
     return "fused"

@@ -11,7 +11,7 @@ from jax.extend.core import Primitive
 from jax.interpreters import ad
 
 from jax_nppstats._images import common_dtype
-from jax_nppstats._pointwise.metrics import DECIBELS, METRICS, Metric
+from jax_nppstats._pointwise.metrics import DECIBELS, METRICS
 from jax_nppstats._pointwise.request import Call, Request
 from jax_nppstats._pointwise.slopes import Slopes
 from jax_nppstats._pointwise.statistics import take
@@ -54,6 +54,7 @@ def _tangents(
     call = Call(operands, batch_rank, request)
     axes = call.layout.pixel_axes if request.per_channel else (-3, -2, -1)
     count = jnp.expand_dims(call.count(request.result_dtype), call.layout.pixel_axes)
+    slopes = _slopes(call, tangents, count, axes, values[request.metrics[0]])
 
     results = []
     for name in request.metrics:
@@ -61,7 +62,7 @@ def _tangents(
         result = jnp.zeros_like(value)
         if any(tangent is not None for tangent in tangents[: request.images]):
             helpers = [jnp.expand_dims(values[helper], axes) for helper in metric.helpers]
-            result += _through_images(call, metric, tangents, helpers, count, axes, value)
+            result += jnp.squeeze(metric.tangent(slopes, *helpers), axes)
         if name == "psnr" and call.data_range is not None and tangents[-1] is not None:
             slope = DECIBELS * tangents[-1] / call.data_range
             counts = jnp.squeeze(count > 0, axes)
@@ -75,15 +76,13 @@ def _tangents(
     return results
 
 
-def _through_images(
+def _slopes(
     call: Call,
-    metric: Metric,
     tangents: Sequence[jax.Array | None],
-    helpers: Sequence[jax.Array],
     count: jax.Array,
     axes: tuple[int, ...],
     value: jax.Array,
-) -> jax.Array:
+) -> Slopes:
     dtype = common_dtype([*call.images, value])
 
     def prepare(image: jax.Array | None) -> jax.Array:
@@ -94,12 +93,5 @@ def _through_images(
         return image if call.keep is None else jnp.where(call.keep, image, 0)
 
     last = call.request.images - 1
-    slopes = Slopes(prepare(call.images[0]), prepare(call.images[last]), count, axes)
-    dx, dref = prepare(tangents[0]), prepare(tangents[last])
-    shares = [
-        jnp.sum(slopes.tangent(statistic.source, gradient, dx, dref), axes)
-        for statistic, gradient in zip(
-            metric.statistics, metric.gradient(slopes, *helpers), strict=True
-        )
-    ]
-    return functools.reduce(jnp.add, shares)
+    x, ref = prepare(call.images[0]), prepare(call.images[last])
+    return Slopes(x, ref, prepare(tangents[0]), prepare(tangents[last]), count, axes)

@@ -1,13 +1,13 @@
-"""The table of pointwise metrics: for each, its statistics, its formula and its gradient."""
+"""The table of pointwise metrics: for each, its statistics, its formula and its tangent."""
 
 import dataclasses
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
 
-from jax_nppstats._pointwise.slopes import Slopes, divide
+from jax_nppstats._pointwise.slopes import Slopes, divide, divide_tangent
 from jax_nppstats._pointwise.statistics import Reduction, Source, Statistic
 
 DECIBELS = 20 / math.log(10)
@@ -21,9 +21,9 @@ class Metric:
       statistics: What a backend has to supply.
       formula: The value, in float64, from those statistics and the keywords `count` and
         `data_range`.
-      gradient: The gradient with respect to the source of each statistic, from a `Slopes` and the
-        values of `helpers`. It works in the images' precision, so it never squares a sum.
-      helpers: The metrics whose values the gradient uses.
+      tangent: The value's tangent, from a `Slopes` and the values of `helpers`. It works in the
+        images' precision, so it never squares a sum.
+      helpers: The metrics whose values the tangent uses.
       local: Whether a pixel's gradient by `x` needs no other pixel of `x`, so that one pass can
         give both value and gradient.
       divisor: For a local metric, the helper at whose 0 it is infinite.
@@ -32,7 +32,7 @@ class Metric:
 
     statistics: tuple[Statistic, ...]
     formula: Callable[..., jax.Array]
-    gradient: Callable[..., Sequence[jax.Array]]
+    tangent: Callable[..., jax.Array]
     helpers: tuple[str, ...] = ()
     local: bool = False
     divisor: str | None = None
@@ -48,7 +48,7 @@ def _norm(source: Source, order: str, name: str, npp: str) -> Metric:
     return Metric(
         (statistic,),
         lambda total, **_: _root(total, order),
-        lambda slopes, *norm: [slopes.of_norm(statistic, *norm)],
+        lambda slopes, *norm: slopes.norm_tangent(statistic, *norm),
         helpers=() if order == "l1" else (name,),
         local=order == "l1",
         npp=npp,
@@ -61,17 +61,20 @@ def _relative_norm(order: str) -> Metric:
     def formula(distance: jax.Array, size: jax.Array, **_: jax.Array) -> jax.Array:
         return jnp.where((distance == 0) & (size == 0), 0, _root(distance / size, order))
 
-    def gradient(slopes: Slopes, distance: jax.Array, size: jax.Array) -> list[jax.Array]:
+    def tangent(slopes: Slopes, distance: jax.Array, size: jax.Array) -> jax.Array:
         ratio = divide(jnp.where(jnp.isinf(divide(distance, size)), 0, distance), size)
-        return [
-            divide(slopes.of_norm(difference, distance), size),
-            -divide(slopes.of_norm(reference, size), size) * ratio,
-        ]
+        # Divided for each pixel, since ratio / size can overflow where the gradient does not.
+        growth = slopes.tangent("reference", divide(slopes.of_norm(reference, size), size))
+        if order == "l1":  # So spelled, XLA fuses the gradient with the sum of the distance.
+            change = slopes.tangent("difference", divide(slopes.of_norm(difference), size))
+        else:
+            change = divide_tangent(slopes.norm_tangent(difference, distance), size)
+        return change - ratio * growth
 
     return Metric(
         (difference, reference),
         formula,
-        gradient,
+        tangent,
         helpers=(f"norm_diff_{order}", f"norm_{order}"),
         local=order == "l1",
         divisor=f"norm_{order}",
@@ -84,7 +87,7 @@ def _mean(source: Source, npp: str) -> Metric:
     return Metric(
         (statistic,),
         lambda total, count, **_: total / count,
-        lambda slopes: [divide(slopes.of_norm(statistic), slopes.count)],
+        lambda slopes: slopes.tangent(source, divide(slopes.of_norm(statistic), slopes.count)),
         local=True,
         npp=npp,
     )
@@ -109,14 +112,18 @@ METRICS: dict[str, Metric] = {
     "mse": Metric(
         (_SQUARES,),
         lambda squares, count, **_: squares / count,
-        lambda slopes: [divide(slopes.finite_values("difference"), slopes.count / 2)],
+        lambda slopes: slopes.tangent(
+            "difference", divide(slopes.finite_values("difference"), slopes.count / 2)
+        ),
         local=True,
         npp="MSE",
     ),
     "rmse": Metric(
         (_SQUARES,),
         lambda squares, count, **_: jnp.sqrt(squares / count),
-        lambda slopes, norm: [divide(slopes.of_norm(_SQUARES, norm), jnp.sqrt(slopes.count))],
+        lambda slopes, norm: divide_tangent(
+            slopes.norm_tangent(_SQUARES, norm), jnp.sqrt(slopes.count)
+        ),
         helpers=("norm_diff_l2",),
     ),
     "psnr": Metric(
@@ -124,7 +131,7 @@ METRICS: dict[str, Metric] = {
         lambda squares, count, data_range: (
             DECIBELS * jnp.log(data_range / jnp.sqrt(squares / count))
         ),
-        lambda slopes, norm: [-DECIBELS * divide(slopes.of_norm(_SQUARES, norm), norm)],
+        lambda slopes, norm: -DECIBELS * divide_tangent(slopes.norm_tangent(_SQUARES, norm), norm),
         helpers=("norm_diff_l2",),
         npp="PSNR",
     ),

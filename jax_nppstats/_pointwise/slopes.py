@@ -12,16 +12,15 @@ from jax_nppstats._pointwise.statistics import Source, Statistic
 from jax_nppstats._primitive import standard_promotion
 
 
-def _over(values: jax.Array, size: jax.Array) -> jax.Array:
-    usable = ~((size < jnp.finfo(size.dtype).tiny) | jnp.isinf(size))
-    return jnp.where(usable, values, 0) * (1 / jnp.where(usable, size, 1))
+def _is_usable(size: jax.Array) -> jax.Array:
+    return ~((size < jnp.finfo(size.dtype).tiny) | jnp.isinf(size))
 
 
 @jax.custom_jvp
 def divide(values: jax.Array, size: jax.Array) -> jax.Array:
     """values / size for a real size >= 0, and 0 where the size is 0 or infinite."""
     with standard_promotion():
-        return _over(values, size)
+        return jnp.where(_is_usable(size), values * (1 / size), 0)
 
 
 @divide.defjvp
@@ -29,7 +28,12 @@ def _divide_jvp(primals: Any, tangents: Any) -> tuple[jax.Array, jax.Array]:
     """JAX's own rule squares the size, which overflows."""
     quotient = divide(*primals)
     with standard_promotion():
-        return quotient, _over(tangents[0] - quotient * tangents[1], primals[1])
+        return quotient, divide_tangent(tangents[0] - quotient * tangents[1], primals[1])
+
+
+def divide_tangent(tangent: jax.Array, size: jax.Array) -> jax.Array:
+    """`divide`, spelled so that JAX can transpose it."""
+    return jnp.where(_is_usable(size), tangent, 0) * divide(jnp.ones_like(size), size)
 
 
 def _direction(values: jax.Array) -> jax.Array:
@@ -42,17 +46,20 @@ def along(gradient: jax.Array, tangent: jax.Array) -> jax.Array:
 
 @dataclasses.dataclass(frozen=True)
 class Slopes:
-    """Two images, with the pixels that do not count set to 0.
+    """Two images and their tangents, with the pixels that do not count set to 0.
 
     Attributes:
       count: How many values each result counts.
-      axes: The axes that a result reduces.
+      axes: The axes that a result reduces. Its tangent keeps them.
     """
 
     x: jax.Array
     ref: jax.Array
+    dx: jax.Array
+    dref: jax.Array
     count: jax.Array
     axes: tuple[int, ...]
+    _norm_tangents: dict[Statistic, jax.Array] = dataclasses.field(default_factory=dict)
 
     @functools.cached_property
     def _over_larger(self) -> jax.Array:
@@ -69,21 +76,29 @@ class Slopes:
         values = self.values(source)
         return jnp.where(jnp.isinf(values), 0, values)
 
-    def tangent(
-        self, source: Source, gradient: jax.Array, dx: jax.Array, dref: jax.Array
-    ) -> jax.Array:
-        """Each pixel's share of a result's tangent, given the gradient for a source."""
+    def tangent(self, source: Source, gradient: jax.Array) -> jax.Array:
+        """A result's tangent, given its gradient by a source."""
+        return jnp.sum(self._shares(source, gradient), self.axes, keepdims=True)
+
+    def norm_tangent(self, statistic: Statistic, norm: jax.Array | None = None) -> jax.Array:
+        """Made once, so that the metrics of one norm add their cotangents before any pixel's."""
+        if statistic not in self._norm_tangents:
+            gradient = self.of_norm(statistic, norm)
+            self._norm_tangents[statistic] = self.tangent(statistic.source, gradient)
+        return self._norm_tangents[statistic]
+
+    def _shares(self, source: Source, gradient: jax.Array) -> jax.Array:
         if source != "relative":
-            return along(gradient, dx - dref if source == "difference" else dref)
+            return along(gradient, self.dx - self.dref if source == "difference" else self.dref)
         away = _direction(self.x - self.ref)
-        x_share = (1 + jnp.sign(jnp.abs(self.x) - jnp.abs(self.ref))) / 2
-        ratio = self.values(source)
+        ratio, a, b = self.values(source), jnp.abs(self.x), jnp.abs(self.ref)
+        x_share = ((a > b).astype(a.dtype) + (a >= b).astype(a.dtype)) / 2
 
         def part(image: jax.Array, sign: int, share: jax.Array, tangent: jax.Array) -> jax.Array:
             slope = sign * away - ratio * share * _direction(image)
             return along(slope * self._over_larger * gradient, tangent)
 
-        return part(self.x, 1, x_share, dx) + part(self.ref, -1, 1 - x_share, dref)
+        return part(self.x, 1, x_share, self.dx) + part(self.ref, -1, 1 - x_share, self.dref)
 
     def of_norm(self, statistic: Statistic, norm: jax.Array | None = None) -> jax.Array:
         """The gradient of a source's L1, L2 or maximum norm. L1 does not need the norm's value."""

@@ -10,6 +10,7 @@ from jax_nppstats._pointwise.statistics import Statistic, Totals, as_bits, take
 from jax_nppstats._pointwise.xla import rows, terms
 
 _FEW_CHANNELS = 4
+_SQUARES = Statistic("difference", "squares")
 
 
 def slices_channels(call: Call) -> bool:
@@ -49,7 +50,9 @@ def totals(call: Call, statistics: list[Statistic], images: list[jax.Array]) -> 
     arrays, peak_types = [], {}
     for x, ref in zip(xs, refs, strict=True):
         for statistic in statistics:
-            term = terms.magnitude(statistic.source, x, ref)
+            # XLA's GPU cost model stores a distance that three reductions share; a swap hides one.
+            swaps = call.cuda and statistic == _SQUARES and not jnp.iscomplexobj(x)
+            term = terms.magnitude(call, statistic.source, *((ref, x) if swaps else (x, ref)))
             term = term if keep is None else jnp.where(keep, term, 0)
             if statistic.reduction == "max":
                 peak_types[statistic] = term.dtype
@@ -60,8 +63,7 @@ def totals(call: Call, statistics: list[Statistic], images: list[jax.Array]) -> 
     down, across = layout.pixel_axes if has_channels else (-2, -1)
     pools_last_axis = has_channels and not (layout.planar or call.separates_channels)
     axes = [across, -1] if pools_last_axis else [across]
-    # Rows first gives the CPU something to run in parallel, even for one image.
-    by_rows = not call.cuda and rows.are_long(call)
+    by_rows = rows.go_first(call)
     axes = axes if by_rows else [down, *axes]
     steps: list[one_loop.Step] = [lax.max if s.reduction == "max" else lax.add for s in statistics]
     if call.cuda:

@@ -8,12 +8,24 @@ from jax_nppstats._primitive import is_static
 
 _LONG_RUN = 256  # Of values: enough for a vectorised loop to pay.
 _LONGEST_ROW, _FOLDED_ROW = 2**16, 2**13  # In pixels.
+_MANY_CHANNELS = 16
+_UNROLLED_ROW = 16  # So short a loop is unrolled, and the one over channels is vectorised instead.
 
 
-def are_long(call: Call) -> bool:
+def keeps_many_channels(call: Call) -> bool:
+    interleaved = call.separates_channels and not call.layout.planar
+    return interleaved and len(call.request.channels) >= _MANY_CHANNELS
+
+
+def _are_long(call: Call) -> bool:
     layout = call.layout
     width = layout.width * (layout.channels if call.is_flat and not layout.planar else 1)
     return is_static([width]) and width >= _LONG_RUN
+
+
+def go_first(call: Call) -> bool:
+    """Whether to reduce each row by itself, which gives the cores work to share in one image."""
+    return not call.cuda and (keeps_many_channels(call) or _are_long(call))
 
 
 def _columns(call: Call, start: int, stop: int, width: int) -> Call:
@@ -34,11 +46,13 @@ def recut(call: Call) -> list[Call]:
     """Calls that share the pixels between them."""
     if call.cuda or not is_static(call.layout.shape):
         return [call]
-    if not are_long(call):
+    many = keeps_many_channels(call)
+    if many or not _are_long(call):
         call = _columns(call, 0, call.layout.width, call.layout.pixels)
+    longest, folded = (4 * _UNROLLED_ROW, _UNROLLED_ROW) if many else (_LONGEST_ROW, _FOLDED_ROW)
     width = call.layout.width
-    if width < _LONGEST_ROW:
+    if width < longest:
         return [call]
-    rest = width % _FOLDED_ROW
+    rest = width % folded
     ends = [_columns(call, width - rest, width, rest)] if rest else []
-    return [_columns(call, 0, width - rest, _FOLDED_ROW), *ends]
+    return [_columns(call, 0, width - rest, folded), *ends]
