@@ -8,9 +8,8 @@ namespace nppstats::pointwise {
 class Chunk {
  public:
   __device__ Chunk(const Reduction& job, uint32_t item) : job_(job) {
-    shares_x = job.x && shares(0), shares_ref = shares(1), shares_mask = job.mask && shares(2);
     // Chunks that read the same bytes run side by side, so that all but one find them cached.
-    const bool images_first = shares_x || shares_ref || shares_mask;
+    const bool images_first = shares_x() || shares_ref() || shares_mask();
     const uint32_t rest = job.planes > 1 ? item / job.planes : item;
     const uint32_t period = images_first ? job.batch.size : job.chunks;
     const uint32_t outer = rest / period, inner = rest - outer * period;
@@ -27,6 +26,11 @@ class Chunk {
     whole_mask = job.mask ? job.mask + at.image[2] * job.pixels : nullptr;
   }
 
+  // Whether consecutive images have the same one.
+  __device__ bool shares_x() const { return job_.x && shares(0); }
+  __device__ bool shares_ref() const { return shares(1); }
+  __device__ bool shares_mask() const { return job_.mask && shares(2); }
+
   __device__ void store(Statistic statistic, int channel, double total) const {
     const int before = __popc(job_.statistics & ((1u << statistic) - 1));
     const int64_t group = (int64_t{image_} * __popc(job_.statistics) + before) * job_.planes;
@@ -42,7 +46,6 @@ class Chunk {
   const uint8_t *x, *ref, *whole_mask;
   int64_t start;  // In the plane. Both count bytes.
   int length;
-  bool shares_x, shares_ref, shares_mask;  // With the next image.
 
  private:
   __device__ bool shares(int operand) const {

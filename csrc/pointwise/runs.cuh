@@ -44,10 +44,10 @@ __global__ void __launch_bounds__(32 * kWarps, (Shape<T, kPixelChannels>::kBlock
   const Chunk chunk(job, item);
   const int tiles = (chunk.length + kTileBytes - 1) / kTileBytes;
   const bool stages_mask = job.mask && kPixelChannels != kWide;
-  Image x(chunk.x, chunk.length, chunk.shares_x);
-  Image ref(chunk.ref, chunk.length, chunk.shares_ref);
+  Image x(chunk.x, chunk.length, chunk.shares_x());
+  Image ref(chunk.ref, chunk.length, chunk.shares_ref());
   Mask mask(chunk.whole_mask + chunk.start / Layout::kPixelBytes,
-            chunk.length / Layout::kPixelBytes, chunk.shares_mask || job.planes > 1);
+            chunk.length / Layout::kPixelBytes, chunk.shares_mask() || job.planes > 1);
 
   const int stage_bytes = Layout::stage_bytes(job);
   const int x_slot = Image::buffer_bytes(), mask_slot = (job.x ? 2 : 1) * Image::buffer_bytes();

@@ -9,7 +9,7 @@ from jax_nppstats._primitive import is_static
 _LONG_RUN = 256  # Of values: enough for a vectorised loop to pay.
 _LONGEST_ROW, _FOLDED_ROW = 2**16, 2**13  # In pixels.
 _MANY_CHANNELS = 16
-_UNROLLED_ROW = 16  # So short a loop is unrolled, and the one over channels is vectorised instead.
+_UNROLLED_ROW = 10  # So short a loop is unrolled, and the one over channels is vectorised instead.
 
 
 def keeps_many_channels(call: Call) -> bool:
