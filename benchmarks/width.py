@@ -31,6 +31,7 @@ IMAGES = [
     ((251, 257, 5), "uint8", "per channel, masked"),
     ((251, 257, 31), "float16", "masked"),
     ((251, 257, 31), "uint16", "per channel"),
+    ((101, 103, 31), "float32", "per channel"),
     ((145, 149, 103), "int16", "per channel, masked"),
     ((5, 251, 257), "float32", "planar, masked"),
     ((509, 503, 3), "int32", ""),

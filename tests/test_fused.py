@@ -132,3 +132,9 @@ def test_auto_leaves_it_to_xla_where_value_and_gradient_share_a_pass(name, by, f
     x = np.zeros((600, 600, 3), np.float32)
     text = cuda_text(jax.value_and_grad(functools.partial(call, name), by), x, x)
     assert ("@nppstats_pointwise" in text) == fused
+
+
+@pytest.mark.parametrize(("channels", "fused"), [((0, 99), False), (range(0, 100, 10), True)])
+def test_auto_leaves_a_sparse_selection_to_xla(channels, fused):
+    score = functools.partial(nps.norm, channels=tuple(channels), per_channel=True, channel_axis=-1)
+    assert ("@nppstats_pointwise" in cuda_text(score, np.zeros((64, 64, 100), np.float32))) == fused

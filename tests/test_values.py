@@ -73,6 +73,16 @@ def test_long_rows_of_many_channels(rng, shape, channel_axis, per_channel):
     check("xla", x, ref, mask=mask, channel_axis=channel_axis, per_channel=per_channel)
 
 
+@pytest.mark.parametrize("masked", [False, True], ids=["whole", "masked"])
+@pytest.mark.parametrize("size", [(3, 5), (10, 12), (37, 41)])
+@pytest.mark.parametrize("dtype", ["int16", "float32"])
+def test_many_channels_apart_in_plain_jax(rng, dtype, size, masked):
+    x, ref = random_images(rng, (2, 2, *size, 19), dtype)
+    mask = rng.random((2, *size)) < 0.5 if masked else None
+    names = ["norm_l1", "norm_rel_l2", "maximum_error", "average_relative_error"]
+    check("xla", x, ref[0], names, mask, alone=True, per_channel=True)
+
+
 @given(st.data())
 def test_any_shape_selection_and_broadcast(backend, data):
     draw, rng = data.draw, np.random.default_rng(0)

@@ -11,6 +11,7 @@ from jax_nppstats._primitive import refuse, require_cuda
 _BACKENDS = {"npp": npp.compute, "fused": fused.compute, "xla": xla.compute}
 _REFUSALS = {"npp": npp.refusal, "fused": fused.refusal}
 _LEAST_RUN_BYTES = 1536  # Less leaves lanes of a warp idle.
+_LINE_BYTES = 128
 
 
 def check_named(call: Call) -> None:
@@ -20,17 +21,26 @@ def check_named(call: Call) -> None:
         refuse(request.function, request.backend, _REFUSALS[request.backend](call))
 
 
+def _shares_a_pass(call: Call) -> bool:
+    """Whether XLA gains by making value and gradient in one read, which a custom call cannot."""
+    request = call.request
+    # With a divisor to find first it gains little, and less than it loses on a mask of wide pixels.
+    is_outweighed = len(request.statistics) > 1 and request.masked and call.layout.channels > 4
+    return request.beside_gradient and not (call.selects_channels or is_outweighed)
+
+
+def _skips_most_bytes(call: Call) -> bool:
+    """Whether the selected channels are so sparse that XLA need not read what the kernel would."""
+    pixel_bytes = call.layout.channels * call.dtype.itemsize
+    return not call.layout.planar and len(call.request.channels) * _LINE_BYTES <= pixel_bytes
+
+
 def _fastest_on_cuda(call: Call) -> str:
     """NPP would be preferred within 3% of these, but no measured case has it that close."""
     converts = any(image.dtype != call.dtype for image in call.images)
-    # XLA can make value and gradient share one read of the images; a custom call cannot.
-    shares_a_pass = call.request.beside_gradient and not call.selects_channels
-    # With a divisor to find first that saves little, and less than XLA loses on a wide mask.
-    if len(call.request.statistics) > 1 and call.request.masked and call.layout.channels > 4:
-        shares_a_pass = False
-    if converts or shares_a_pass or fused.refusal(call) or fused.run_bytes(call) < _LEAST_RUN_BYTES:
+    if converts or fused.refusal(call) or _shares_a_pass(call) or _skips_most_bytes(call):
         return "xla"
-    return "fused"
+    return "xla" if fused.run_bytes(call) < _LEAST_RUN_BYTES else "fused"
 
 
 def compute(

@@ -52,7 +52,7 @@ def totals(call: Call, statistics: list[Statistic], images: list[jax.Array]) -> 
         for statistic in statistics:
             # XLA's GPU cost model stores a distance that three reductions share; a swap hides one.
             swaps = call.cuda and statistic == _SQUARES and not jnp.iscomplexobj(x)
-            term = terms.magnitude(call, statistic.source, *((ref, x) if swaps else (x, ref)))
+            term = terms.magnitude(statistic.source, *((ref, x) if swaps else (x, ref)))
             term = term if keep is None else jnp.where(keep, term, 0)
             if statistic.reduction == "max":
                 peak_types[statistic] = term.dtype

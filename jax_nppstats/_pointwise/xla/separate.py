@@ -32,7 +32,7 @@ def fits_32_bits(call: Call, statistic: Statistic) -> bool:
 
 
 def _total(call: Call, statistic: Statistic, x: jax.Array, ref: jax.Array) -> jax.Array:
-    term = terms.magnitude(call, statistic.source, x, ref)
+    term = terms.magnitude(statistic.source, x, ref)
     term = term if call.keep is None else jnp.where(call.keep, term, 0)
     if fits_32_bits(call, statistic):
         term = term * term if statistic.reduction == "squares" else term

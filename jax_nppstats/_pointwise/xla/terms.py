@@ -29,7 +29,7 @@ def _distance(a: jax.Array, b: jax.Array) -> jax.Array:
     return (jnp.maximum(a, b) - jnp.minimum(a, b)).astype(f"uint{8 * a.dtype.itemsize}")
 
 
-def magnitude(call: Call, source: Source, x: jax.Array, ref: jax.Array) -> jax.Array:
+def magnitude(source: Source, x: jax.Array, ref: jax.Array) -> jax.Array:
     zero = jnp.zeros((), ref.dtype)
     if source != "relative":
         return _distance(ref, x if source == "difference" else zero)
@@ -39,9 +39,8 @@ def magnitude(call: Call, source: Source, x: jax.Array, ref: jax.Array) -> jax.A
     real = jnp.float32 if jnp.real(zero).dtype.itemsize <= 4 else jnp.float64
     distance = _distance(x, ref).astype(real)
     larger = jnp.maximum(_distance(x, zero), _distance(ref, zero)).astype(real)
-    # The least divisor that is not 0, which only a GPU keeps if it is subnormal.
-    limits = jnp.finfo(real)
-    return distance / jnp.maximum(larger, limits.smallest_subnormal if call.cuda else limits.tiny)
+    # Testing the modulus instead would make XLA store it.
+    return jnp.where((x == 0) & (ref == 0), 0, distance / larger)
 
 
 def summand(call: Call, statistic: Statistic, magnitude: jax.Array) -> jax.Array:
