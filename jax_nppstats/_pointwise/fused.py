@@ -94,8 +94,8 @@ def run_bytes(call: Call) -> int:
 def _cut(call: Call, view: _View, least_bytes: int) -> tuple[int, int]:
     """The bytes of a chunk, and the pixels of its rows where many channels are read as columns.
 
-    Short chunks balance best. They depend on the image alone, so that no result depends on the
-    batch around it.
+    Short, even chunks balance best. They depend on the image alone, so that no result depends on
+    the batch around it.
     """
     plane_bytes, row_pixels = run_bytes(call), 0
     tile_bytes, most_tiles = _WARP_TILE_BYTES, _MAX_TERMS // _WARP_TILE_BYTES
@@ -111,7 +111,8 @@ def _cut(call: Call, view: _View, least_bytes: int) -> tuple[int, int]:
     tiles_for_few = math.ceil(plane_bytes / (_FEW_CHUNKS * tile_bytes))
     if tiles < tiles_for_few <= min(2 * tiles, most_tiles):
         tiles = tiles_for_few
-    return tiles * tile_bytes, row_pixels
+    chunks = math.ceil(plane_bytes / (tiles * tile_bytes))
+    return math.ceil(plane_bytes / (chunks * tile_bytes)) * tile_bytes, row_pixels
 
 
 def compute(call: Call) -> list[jax.Array]:
