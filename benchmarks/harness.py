@@ -5,14 +5,13 @@ import dataclasses
 import functools
 import math
 import time
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-ROUNDS = 3
 SLOW_SECONDS = 0.2  # From here on, one call is timed and no more.
 Times = dict[str, float]
 
@@ -38,11 +37,11 @@ class Timer:
         return self.mean_seconds(20) if one < round_seconds / 20 else one
 
 
-def microseconds(timers: dict[str, Timer], round_seconds: float) -> Times:
+def microseconds(timers: dict[str, Timer], rounds: int, round_seconds: float) -> Times:
     """Each one's best mean over back-to-back calls. They take turns, so drift hits all alike."""
     rough = {name: timer.warm_up(round_seconds) for name, timer in timers.items()}
     means: dict[str, list[float]] = {name: [] for name in timers}
-    for _ in range(ROUNDS):
+    for _ in range(rounds):
         for name, timer in timers.items():
             if rough[name] < SLOW_SECONDS:
                 means[name].append(timer.mean_seconds(math.ceil(round_seconds / rough[name])))
@@ -107,7 +106,9 @@ class Race:
     prepare: Callable[..., Sequence[jax.Array]] = lambda *arrays: arrays
 
 
-def run(races: Sequence[Race], round_seconds: float = 0.03) -> Iterator[tuple[str, Times]]:
+def run(
+    races: Iterable[Race], rounds: int = 3, round_seconds: float = 0.03
+) -> Iterator[tuple[str, Times]]:
     def maker(race: Race) -> jax.stages.Lowered:
         def make() -> list[jax.Array]:
             return list(race.prepare(*(random_array(*pair) for pair in enumerate(race.inputs))))
@@ -117,18 +118,20 @@ def run(races: Sequence[Race], round_seconds: float = 0.03) -> Iterator[tuple[st
     def source(race: Race) -> Hashable:
         return *race.inputs, race.prepare
 
-    # All compiling is over before any timing starts.
+    # Compiling goes on while later races are traced, and is over before any timing starts.
+    makers, compiled = {}, []
     with concurrent.futures.ThreadPoolExecutor() as pool:
-        one_of_each = {source(race): race for race in races}
-        makers = {key: pool.submit(maker(race).compile) for key, race in one_of_each.items()}
-        compiled = [{k: pool.submit(p.compile) for k, p in race.programs.items()} for race in races]
+        for race in races:
+            if source(race) not in makers:
+                makers[source(race)] = pool.submit(maker(race).compile)
+            compiled.append((race, {k: pool.submit(p.compile) for k, p in race.programs.items()}))
     inputs_from = functools.lru_cache(1)(lambda key: makers[key].result()())
-    for race, programs in zip(races, compiled, strict=True):
+    for race, programs in compiled:
         inputs, timers = inputs_from(source(race)), {}
         for name, program in programs.items():
             timers[name] = Timer(functools.partial(program.result(), *inputs))
             race.check(name, inputs, timers[name].call())
-        times = microseconds(timers | race.others(inputs), round_seconds)
+        times = microseconds(timers | race.others(inputs), rounds, round_seconds)
         print(race.label, {name: round(value, 1) for name, value in times.items()}, flush=True)
         yield race.label, times
 
@@ -153,14 +156,19 @@ def duel(
 
     They agree only roughly, since peers blend in half precision.
     """
-    outputs = []
+    expected: list[np.ndarray] = []
 
     def check(name: str, _: Sequence[jax.Array], output: Any) -> None:
-        outputs.append([np.asarray(leaf[-1]) for leaf in jax.tree.leaves(output)])
-        for actual, first in zip(outputs[-1], outputs[0], strict=True):
-            actual, first = actual.astype(np.complex128), first.astype(np.complex128)
+        lasts = [
+            np.asarray(leaf[-1]).astype(jnp.promote_types(leaf.dtype, np.float32), copy=False)
+            for leaf in jax.tree.leaves(output)
+        ]
+        if not expected:
+            expected.extend(lasts)
+            return
+        for actual, first in zip(lasts, expected, strict=True):
             error, size = (np.linalg.norm(values.ravel()) for values in (actual - first, first))
-            assert error <= 0.1 * size, f"{name} is off by {error} in {size} for {label}"
+            assert error <= 0.1 * size < np.inf, f"{name} is off by {error} in {size} for {label}"
 
     def eagerly(arrays: Sequence[jax.Array]) -> dict[str, Timer]:
         timers = {name: Timer(functools.partial(f, *arrays)) for name, f in functions.items()}

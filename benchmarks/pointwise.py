@@ -183,7 +183,7 @@ def interface_races() -> list[Race]:
 
 def measure() -> tuple[dict[str, str], dict[str, Times]]:
     """Returns the tables by name, and the bars of the chart."""
-    gpu = dict(run([race(case) for case in CASES]))
+    gpu = dict(run(map(race, CASES)))
     interfaces = dict(run(interface_races()))
     cpu = dict(run([race(case, ["auto"]) for case in CPU_CASES]))
     tables = {

@@ -16,6 +16,7 @@ from harness import Race, Timer, Times, describe, run, spec, table, with_gradien
 import jax_nppstats as nps
 
 HD, PLANAR_HD = (8, 1080, 1920, 3), (8, 3, 1080, 1920)
+_TRUTHS: dict[tuple, float] = {}  # By score and input types, which fix the seeded values.
 
 
 def _as_option(masks: Sequence[Any]) -> dict[str, Any]:
@@ -101,22 +102,21 @@ def _frame_analytics(case: Case, truth: Callable, inputs: Sequence[jax.Array]) -
 
 def race(case: Case) -> Race:
     inputs = [spec(case.shape, case.dtype, case.platform)] * 2
-    inputs += [spec(case.shape[:3], "bool")] * case.masked
+    inputs += [spec(case.shape[:3], "bool", case.platform)] * case.masked
     scores = {"auto": functools.partial(case.ours, "auto")}
     if case.slow_peers and case.platform == "gpu":
         scores["xla"] = functools.partial(case.ours, "xla")
     if case.slow_peers and case.name == "ssim":
         scores["dm_pix"] = dm_pix.ssim
-    known = []
+    data = (case.name, *inputs)
 
     def truth(arrays: Sequence[jax.Array]) -> float:
-        if not known:
+        if data not in _TRUTHS:
             x, ref = (np.moveaxis(np.asarray(a[-1]), case.channel_axis, -1) for a in arrays[:2])
             options = _as_option([np.asarray(mask[-1]) for mask in arrays[2:]])
-            known.append(
-                getattr(ssim_reference, case.name)(x, ref, data_range=case.data_range, **options)
-            )
-        return known[0]
+            score = getattr(ssim_reference, case.name)
+            _TRUTHS[data] = score(x, ref, data_range=case.data_range, **options)
+        return _TRUTHS[data]
 
     def check(name: str, arrays: Sequence[jax.Array], output: Any) -> None:
         tolerance = 1e-3 if name == "dm_pix" else 1e-5
@@ -130,8 +130,8 @@ def race(case: Case) -> Race:
 
 
 def measure() -> tuple[dict[str, str], dict[str, Times]]:
-    gpu = dict(run([race(case) for case in CASES]))
-    cpu = dict(run([race(case) for case in CPU_CASES]))
+    gpu = dict(run(map(race, CASES)))
+    cpu = dict(run(map(race, CPU_CASES)))
     tables = {
         "ssim": table(
             ["Job", "`auto`", "frame-analytics", "Speed-up", "`xla`", "dm_pix"],

@@ -19,7 +19,8 @@ import jax_nppstats as nps
 VALUES = {"gpu": 50_000_000, "cpu": 6_000_000}  # In a batch.
 AIM = {"gpu": 1.25, "cpu": 1.5}  # The CPU pays more for exact sums.
 WORST = 5
-ROUND_SECONDS = 0.01  # Short, since there are a thousand cases.
+# Short, since there are a thousand cases. On a GPU, more of them step over a stall of the host.
+ROUNDS = {"gpu": (5, 0.005), "cpu": (3, 0.01)}  # How many, and of how many seconds.
 IMAGES = [
     ((1009, 1013, 3), "float32", "per channel"),
     ((1009, 1013, 3), "bfloat16", "masked"),
@@ -153,7 +154,7 @@ def survey(platform: str) -> str:
     times: dict[str, Times] = {}
     for with_x64 in (False, True):
         with jax.enable_x64(with_x64):
-            times |= run(list(_races(platform)), ROUND_SECONDS)
+            times |= run(_races(platform), *ROUNDS[platform])
     ratios = {label: t["ours"] / t["peer"] for label, t in times.items()}
     ranked = sorted(ratios, key=ratios.__getitem__, reverse=True)
     rows = [[k, times[k]["ours"], times[k]["peer"], f"{ratios[k]:.2f}"] for k in ranked[:WORST]]
