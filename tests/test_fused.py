@@ -134,6 +134,13 @@ def test_auto_leaves_it_to_xla_where_value_and_gradient_share_a_pass(name, by, f
     assert ("@nppstats_pointwise" in text) == fused
 
 
+@pytest.mark.parametrize(("count", "fused"), [(4, False), (5, True)])
+def test_auto_fuses_a_relative_l1_gradient_under_a_mask_of_many_channels(count, fused):
+    x, mask = np.zeros((64, 64, count), np.float32), np.ones((64, 64), bool)
+    score = functools.partial(nps.norm_rel, ord=1, mask=mask, channel_axis=-1)
+    assert ("@nppstats_pointwise" in cuda_text(jax.value_and_grad(score), x, x)) == fused
+
+
 @pytest.mark.parametrize(("channels", "fused"), [((0, 99), False), (range(0, 100, 10), True)])
 def test_auto_leaves_a_sparse_selection_to_xla(channels, fused):
     score = functools.partial(nps.norm, channels=tuple(channels), per_channel=True, channel_axis=-1)

@@ -40,7 +40,7 @@ def refusal(call: Call) -> str | None:
         return f"takes {', '.join(_TYPES)}, not {'ComplexPairs' if layout.pairs else call.dtype}"
     if not is_static([layout.pixels]):
         return "needs a height and width that are not symbolic"
-    if not layout.planar and call.separates_channels and layout.channels > _MAX_LANES:
+    if call.keeps_last_axis and layout.channels > _MAX_LANES:
         return (
             f"keeps up to {_MAX_LANES} interleaved channels apart (or any number of "
             f"planes), not {layout.channels}"
@@ -56,19 +56,15 @@ class _View:
 
     Attributes:
       picks: Which of the kernel's totals, by plane and then by channel, the call wants.
-      pools: Whether the kernel pools the interleaved channels.
-      pooled_channels: The selection, where it then has to apply one.
+      separate_channels: How many totals the kernel makes of a plane.
+      pooled_channels: The selection, where the kernel has to apply it.
     """
 
     shape: tuple[int, int, int, int]
     planes: range = range(1)
     picks: tuple[int, ...] = (0,)
-    pools: bool = False
+    separate_channels: int = 1
     pooled_channels: tuple[int, ...] = ()
-
-    @property
-    def separate_channels(self) -> int:
-        return 1 if self.pools else self.shape[3]
 
 
 def _view(call: Call) -> _View:
@@ -82,8 +78,8 @@ def _view(call: Call) -> _View:
         return _View(shape, planes, tuple(map(planes.index, channels)))
     shape = (1, layout.height, layout.width, layout.channels)
     if layout.channels <= _FEW_CHANNELS or call.separates_channels:
-        return _View(shape, picks=channels)
-    return _View(shape, pools=True, pooled_channels=channels if call.selects_channels else ())
+        return _View(shape, picks=channels, separate_channels=layout.channels)
+    return _View(shape, pooled_channels=channels if call.selects_channels else ())
 
 
 def run_bytes(call: Call) -> int:

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 
 from jax_nppstats._pointwise.slopes import Slopes, divide, divide_tangent
-from jax_nppstats._pointwise.statistics import Reduction, Source, Statistic
+from jax_nppstats._pointwise.statistics import SQUARES, Reduction, Source, Statistic
 
 DECIBELS = 20 / math.log(10)
 ORDERS: dict[str, Reduction] = {"l1": "sum", "l2": "squares", "inf": "max"}
@@ -93,8 +93,6 @@ def _mean(source: Source, npp: str) -> Metric:
     )
 
 
-_SQUARES = Statistic("difference", "squares")
-
 METRICS: dict[str, Metric] = {
     **{f"norm_{p}": _norm("reference", p, f"norm_{p}", f"Norm_{p.title()}") for p in ORDERS},
     **{
@@ -110,7 +108,7 @@ METRICS: dict[str, Metric] = {
     "mae": _mean("difference", "AverageError"),
     "average_relative_error": _mean("relative", "AverageRelativeError"),
     "mse": Metric(
-        (_SQUARES,),
+        (SQUARES,),
         lambda squares, count, **_: squares / count,
         lambda slopes: slopes.tangent(
             "difference", divide(slopes.finite_values("difference"), slopes.count / 2)
@@ -119,19 +117,19 @@ METRICS: dict[str, Metric] = {
         npp="MSE",
     ),
     "rmse": Metric(
-        (_SQUARES,),
+        (SQUARES,),
         lambda squares, count, **_: jnp.sqrt(squares / count),
         lambda slopes, norm: divide_tangent(
-            slopes.norm_tangent(_SQUARES, norm), jnp.sqrt(slopes.count)
+            slopes.norm_tangent(SQUARES, norm), jnp.sqrt(slopes.count)
         ),
         helpers=("norm_diff_l2",),
     ),
     "psnr": Metric(
-        (_SQUARES,),
+        (SQUARES,),
         lambda squares, count, data_range: (
             DECIBELS * jnp.log(data_range / jnp.sqrt(squares / count))
         ),
-        lambda slopes, norm: -DECIBELS * divide_tangent(slopes.norm_tangent(_SQUARES, norm), norm),
+        lambda slopes, norm: -DECIBELS * divide_tangent(slopes.norm_tangent(SQUARES, norm), norm),
         helpers=("norm_diff_l2",),
         npp="PSNR",
     ),

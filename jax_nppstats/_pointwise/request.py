@@ -66,6 +66,11 @@ class Call:
         return self.request.per_channel and len(self.request.channels) > 1
 
     @property
+    def keeps_last_axis(self) -> bool:
+        """Whether interleaved channels each get their own result."""
+        return self.separates_channels and not self.layout.planar
+
+    @property
     def is_flat(self) -> bool:
         """Whether an image is just a run of values that all count towards one result."""
         return not (self.request.masked or self.selects_channels or self.separates_channels)

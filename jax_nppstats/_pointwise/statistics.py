@@ -24,6 +24,7 @@ class Statistic(NamedTuple):
 
 
 Totals: TypeAlias = dict[Statistic, jax.Array]
+SQUARES = Statistic("difference", "squares")
 
 
 def as_bits(magnitudes: jax.Array) -> jax.Array:

@@ -15,20 +15,21 @@ _FEW_PIXELS = 64
 
 def _separate_on_cuda(call: Call) -> bool:
     layout, statistics = call.layout, call.request.statistics
-    keeps_last_axis = call.separates_channels and not layout.planar
-    if keeps_last_axis and not joint.slices_channels(call):
+    if call.keeps_last_axis and not joint.slices_channels(call):
         return True  # XLA would store the terms of a joint loop that keeps this axis.
     if call.selects_channels:
         return False
     # The joint loop gives each image a warp, whose last steps a tiny image cannot pay for.
     is_tiny = is_static([layout.pixels]) and layout.pixels < _FEW_PIXELS
-    if keeps_last_axis and is_tiny and (len(call.images) == 1 or len(statistics) > 2):
+    if call.keeps_last_axis and is_tiny and (len(call.images) == 1 or len(statistics) > 2):
         return True
     if not jnp.issubdtype(call.dtype, jnp.inexact):
         return call.is_flat and all(separate.fits_32_bits(call, s) for s in statistics)
     if call.request.beside_gradient:
         return True
-    return len(statistics) == 1 and (not keeps_last_axis or separate.first_axis(call) is not None)
+    return len(statistics) == 1 and (
+        not call.keeps_last_axis or separate.first_axis(call) is not None
+    )
 
 
 def _separate_on_cpu(call: Call) -> bool:

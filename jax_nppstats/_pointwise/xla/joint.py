@@ -6,11 +6,10 @@ from jax import lax
 
 from jax_nppstats._pointwise import one_loop
 from jax_nppstats._pointwise.request import Call
-from jax_nppstats._pointwise.statistics import Statistic, Totals, as_bits, take
+from jax_nppstats._pointwise.statistics import SQUARES, Statistic, Totals, as_bits, take
 from jax_nppstats._pointwise.xla import rows, terms
 
 _FEW_CHANNELS = 4
-_SQUARES = Statistic("difference", "squares")
 
 
 def slices_channels(call: Call) -> bool:
@@ -51,7 +50,7 @@ def totals(call: Call, statistics: list[Statistic], images: list[jax.Array]) -> 
     for x, ref in zip(xs, refs, strict=True):
         for statistic in statistics:
             # XLA's GPU cost model stores a distance that three reductions share; a swap hides one.
-            swaps = call.cuda and statistic == _SQUARES and not jnp.iscomplexobj(x)
+            swaps = call.cuda and statistic == SQUARES and not jnp.iscomplexobj(x)
             term = terms.magnitude(statistic.source, *((ref, x) if swaps else (x, ref)))
             term = term if keep is None else jnp.where(keep, term, 0)
             if statistic.reduction == "max":

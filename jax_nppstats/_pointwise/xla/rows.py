@@ -13,8 +13,7 @@ _UNROLLED_ROW = 10  # So short a loop is unrolled, and the one over channels is 
 
 
 def keeps_many_channels(call: Call) -> bool:
-    interleaved = call.separates_channels and not call.layout.planar
-    return interleaved and len(call.request.channels) >= _MANY_CHANNELS
+    return call.keeps_last_axis and len(call.request.channels) >= _MANY_CHANNELS
 
 
 def _are_long(call: Call) -> bool:

@@ -15,7 +15,7 @@ _MANY_CHANNELS = 16
 def first_axis(call: Call) -> int | None:
     """The pixel axis to reduce first, so that interleaved channels keep all lanes reading."""
     layout = call.layout
-    if not call.separates_channels or layout.planar or not is_static(layout.shape):
+    if not call.keeps_last_axis or not is_static(layout.shape):
         return None
     axes = (-2, -3) if layout.channels >= _MANY_CHANNELS else (-3,)
     return next((axis for axis in axes if layout.shape[axis] >= _LEAST_RUN), None)
