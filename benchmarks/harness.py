@@ -44,7 +44,9 @@ def microseconds(timers: dict[str, Timer], rounds: int, round_seconds: float) ->
     for _ in range(rounds):
         for name, timer in timers.items():
             if rough[name] < SLOW_SECONDS:
-                means[name].append(timer.mean_seconds(math.ceil(round_seconds / rough[name])))
+                # A stall in the warm-up must not leave every round short of calls.
+                calls = math.ceil(round_seconds / min([rough[name], *means[name]]))
+                means[name].append(timer.mean_seconds(calls))
     return {name: 1e6 * min(means[name], default=rough[name]) for name in timers}
 
 

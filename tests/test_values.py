@@ -74,13 +74,20 @@ def test_long_rows_of_many_channels(rng, shape, channel_axis, per_channel):
 
 
 @pytest.mark.parametrize("masked", [False, True], ids=["whole", "masked"])
-@pytest.mark.parametrize("size", [(3, 5), (10, 12), (37, 41)])
+@pytest.mark.parametrize("size", [(1, 1), (3, 5), (7, 12), (37, 41)])
 @pytest.mark.parametrize("dtype", ["int16", "float32"])
 def test_many_channels_apart_in_plain_jax(rng, dtype, size, masked):
     x, ref = random_images(rng, (2, 2, *size, 19), dtype)
     mask = rng.random((2, *size)) < 0.5 if masked else None
     names = ["norm_l1", "norm_rel_l2", "maximum_error", "average_relative_error"]
     check("xla", x, ref[0], names, mask, alone=True, per_channel=True)
+
+
+@pytest.mark.parametrize("dtype", ["bool", "bfloat16", "uint32", "complex64", "pairs16", "float64"])
+def test_many_selected_channels_apart_in_plain_jax(rng, x64, dtype):
+    x, ref = (random_images(rng, (2, 9, 11, 23), dtype) for _ in range(2))
+    names = ["norm_rel_l2", "maximum_error", "average_relative_error"]
+    check("xla", x, ref, names, channels=(*range(4, 21), 22, 0), per_channel=True)
 
 
 @given(st.data())

@@ -7,10 +7,11 @@ import jax.numpy as jnp
 
 from jax_nppstats._pointwise.request import Call
 from jax_nppstats._pointwise.statistics import Totals
-from jax_nppstats._pointwise.xla import joint, rows, separate, terms
+from jax_nppstats._pointwise.xla import folded, joint, rows, separate, terms
 from jax_nppstats._primitive import batch_shape, is_static
 
 _FEW_PIXELS = 64
+_MANY_CHANNELS = 16
 
 
 def _separate_on_cuda(call: Call) -> bool:
@@ -32,13 +33,10 @@ def _separate_on_cuda(call: Call) -> bool:
     )
 
 
-def _separate_on_cpu(call: Call) -> bool:
-    """The library that XLA hands plain sums to is fast across channels, for the terms it knows."""
-    statistics = call.request.statistics
-    if not rows.keeps_many_channels(call) or any(s.reduction == "max" for s in statistics):
-        return False
-    is_relative = all(s.source == "relative" for s in statistics)
-    return jnp.issubdtype(call.dtype, jnp.floating) and (is_relative or not call.request.masked)
+def _folds_on_cpu(call: Call) -> bool:
+    """The joint loop would walk through the images once for each channel."""
+    has_many = call.keeps_last_axis and len(call.request.channels) >= _MANY_CHANNELS
+    return has_many and is_static(call.layout.shape)
 
 
 def _shares_its_reference(call: Call) -> bool:
@@ -48,18 +46,29 @@ def _shares_its_reference(call: Call) -> bool:
     return batch_shape(of_reference, call.batch_rank) != whole
 
 
+def _vectorises_apart(call: Call) -> bool:
+    """A CPU vectorises a loop along a run of values only if it has a single float sum."""
+    sums = sorted(s.source for s in call.request.statistics if s.reduction != "max")
+    has_runs = call.is_flat or call.layout.planar
+    has_two = sums == ["difference", "reference"] and not terms.has_small_integers(call)
+    return not call.cuda and has_runs and has_two
+
+
 def _totals(call: Call, reduce: Callable[..., Totals]) -> Totals:
     images, statistics = [terms.widen(call, i) for i in call.images], call.request.statistics
-    shared = [s for s in statistics if s.source == "reference" and _shares_its_reference(call)]
-    totals = reduce(call, [s for s in statistics if s not in shared], images)
-    return totals | reduce(call, shared, images[-1:]) if shared else totals
+    reference_apart = _shares_its_reference(call) or _vectorises_apart(call)
+    apart = [s for s in statistics if s.source == "reference" and reference_apart]
+    totals = reduce(call, [s for s in statistics if s not in apart], images)
+    return totals | reduce(call, apart, images[-1:]) if apart else totals
 
 
 def compute(call: Call) -> list[jax.Array]:
-    if _separate_on_cuda(call) if call.cuda else _separate_on_cpu(call):
-        parts = [_totals(call, separate.totals)]
+    if call.cuda:
+        parts = [_totals(call, separate.totals if _separate_on_cuda(call) else joint.totals)]
+    elif _folds_on_cpu(call):
+        parts = [_totals(part, folded.totals) for part in rows.to_fold(call)]
     else:
-        parts = [_totals(part, joint.totals) for part in rows.recut(call)]
+        parts = [_totals(part, joint.totals) for part in rows.to_reduce(call)]
     totals = {s: s.merge(jnp.stack([part[s] for part in parts]), 0) for s in parts[0]}
     count = call.count()
     return [call.evaluate(name, totals, count) for name in call.request.metrics]

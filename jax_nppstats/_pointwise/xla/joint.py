@@ -7,7 +7,7 @@ from jax import lax
 from jax_nppstats._pointwise import one_loop
 from jax_nppstats._pointwise.request import Call
 from jax_nppstats._pointwise.statistics import SQUARES, Statistic, Totals, as_bits, take
-from jax_nppstats._pointwise.xla import rows, terms
+from jax_nppstats._pointwise.xla import cores, rows, terms
 
 _FEW_CHANNELS = 4
 
@@ -27,19 +27,6 @@ def _pieces(call: Call, image: jax.Array) -> list[jax.Array]:
     return [take(image, channels, layout.channel_axis)]
 
 
-def _reduce_on_cpu(
-    arrays: list[jax.Array], steps: list[one_loop.Step], axes: list[int], step_bytes: int
-) -> list[jax.Array]:
-    # XLA uses all cores only for more operations than bytes. It counts these; LLVM drops them.
-    bits = as_bits(arrays[0])
-    for _ in range(step_bytes):
-        bits |= bits
-    first = bits.view(arrays[0].dtype)
-    if len(arrays) > 1:
-        return one_loop.reduce([first, *arrays[1:]], steps, axes)
-    return [one_loop.reduce_alone(first, steps[0], axes)]
-
-
 def totals(call: Call, statistics: list[Statistic], images: list[jax.Array]) -> Totals:
     layout = call.layout
     xs, refs = _pieces(call, images[0]), _pieces(call, images[-1])
@@ -51,8 +38,8 @@ def totals(call: Call, statistics: list[Statistic], images: list[jax.Array]) -> 
         for statistic in statistics:
             # XLA's GPU cost model stores a distance that three reductions share; a swap hides one.
             swaps = call.cuda and statistic == SQUARES and not jnp.iscomplexobj(x)
-            term = terms.magnitude(statistic.source, *((ref, x) if swaps else (x, ref)))
-            term = term if keep is None else jnp.where(keep, term, 0)
+            a, b = (ref, x) if swaps else (x, ref)
+            term = terms.magnitude(statistic.source, a, b, keep)
             if statistic.reduction == "max":
                 peak_types[statistic] = term.dtype
                 arrays.append(as_bits(term))
@@ -68,8 +55,8 @@ def totals(call: Call, statistics: list[Statistic], images: list[jax.Array]) -> 
     if call.cuda:
         reduced = one_loop.reduce(arrays, steps * len(xs), axes)
     else:
-        step_bytes = len(xs) * len(images) * call.dtype.itemsize * (1 + layout.pairs)
-        reduced = _reduce_on_cpu(arrays, steps * len(xs), axes, step_bytes)
+        step_bytes = len(xs) * cores.bytes_read(call, images)
+        reduced = cores.reduce(arrays, steps * len(xs), axes, step_bytes)
 
     def by_channel(statistic: Statistic, piece: jax.Array) -> jax.Array:
         piece = piece.view(peak_types.get(statistic, piece.dtype)).astype(jnp.float64)

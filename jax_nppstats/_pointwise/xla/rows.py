@@ -7,13 +7,8 @@ from jax_nppstats._pointwise.request import Call
 from jax_nppstats._primitive import is_static
 
 _LONG_RUN = 256  # Of values: enough for a vectorised loop to pay.
-_LONGEST_ROW, _FOLDED_ROW = 2**16, 2**13  # In pixels.
-_MANY_CHANNELS = 16
-_UNROLLED_ROW = 10  # So short a loop is unrolled, and the one over channels is vectorised instead.
-
-
-def keeps_many_channels(call: Call) -> bool:
-    return call.keeps_last_axis and len(call.request.channels) >= _MANY_CHANNELS
+_LONGEST_ROW, _CUT_ROW = 2**16, 2**13  # In pixels.
+_FOLDS = 14  # More leave less to store, but XLA fuses no more than 15 uses of a value.
 
 
 def _are_long(call: Call) -> bool:
@@ -24,7 +19,7 @@ def _are_long(call: Call) -> bool:
 
 def go_first(call: Call) -> bool:
     """Whether to reduce each row by itself, which gives the cores work to share in one image."""
-    return not call.cuda and (keeps_many_channels(call) or _are_long(call))
+    return not call.cuda and _are_long(call)
 
 
 def _columns(call: Call, start: int, stop: int, width: int) -> Call:
@@ -41,17 +36,27 @@ def _columns(call: Call, start: int, stop: int, width: int) -> Call:
     return Call([*images, *mask], call.batch_rank, call.request)
 
 
-def recut(call: Call) -> list[Call]:
-    """Calls that share the pixels between them."""
-    if call.cuda or not is_static(call.layout.shape):
+def _as_one_row(call: Call) -> Call:
+    return _columns(call, 0, call.layout.width, call.layout.pixels)
+
+
+def _split(call: Call, rest: int, width: int, rest_width: int) -> list[Call]:
+    """Rows of `width`, and from the last `rest` columns, rows of `rest_width`."""
+    end = call.layout.width
+    spans = [(0, end - rest, width), (end - rest, end, rest_width)]
+    return [_columns(call, start, stop, width) for start, stop, width in spans if start < stop]
+
+
+def to_fold(call: Call) -> list[Call]:
+    """Calls that share the pixels between them, with few enough rows to fold."""
+    width, rest = divmod(call.layout.pixels, _FOLDS)
+    return _split(_as_one_row(call), rest, width, 1)
+
+
+def to_reduce(call: Call) -> list[Call]:
+    """Calls that share the pixels between them, with rows neither short nor huge."""
+    if not is_static(call.layout.shape):
         return [call]
-    many = keeps_many_channels(call)
-    if many or not _are_long(call):
-        call = _columns(call, 0, call.layout.width, call.layout.pixels)
-    longest, folded = (4 * _UNROLLED_ROW, _UNROLLED_ROW) if many else (_LONGEST_ROW, _FOLDED_ROW)
-    width = call.layout.width
-    if width < longest:
-        return [call]
-    rest = width % folded
-    ends = [_columns(call, width - rest, width, rest)] if rest else []
-    return [_columns(call, 0, width - rest, folded), *ends]
+    call = call if _are_long(call) else _as_one_row(call)
+    rest = call.layout.width % _CUT_ROW
+    return [call] if call.layout.width < _LONGEST_ROW else _split(call, rest, _CUT_ROW, rest)

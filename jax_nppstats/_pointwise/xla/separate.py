@@ -1,4 +1,4 @@
-"""A plain reduction for each statistic, which XLA can fuse with a gradient or give to a library."""
+"""A plain reduction for each statistic, which XLA can fuse with a gradient on a GPU."""
 
 import jax
 import jax.numpy as jnp
@@ -32,8 +32,7 @@ def fits_32_bits(call: Call, statistic: Statistic) -> bool:
 
 
 def _total(call: Call, statistic: Statistic, x: jax.Array, ref: jax.Array) -> jax.Array:
-    term = terms.magnitude(statistic.source, x, ref)
-    term = term if call.keep is None else jnp.where(call.keep, term, 0)
+    term = terms.magnitude(statistic.source, x, ref, call.keep)
     if fits_32_bits(call, statistic):
         term = term * term if statistic.reduction == "squares" else term
     elif statistic.reduction != "max":

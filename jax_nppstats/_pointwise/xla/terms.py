@@ -29,7 +29,7 @@ def _distance(a: jax.Array, b: jax.Array) -> jax.Array:
     return (jnp.maximum(a, b) - jnp.minimum(a, b)).astype(f"uint{8 * a.dtype.itemsize}")
 
 
-def magnitude(source: Source, x: jax.Array, ref: jax.Array) -> jax.Array:
+def _magnitude(source: Source, x: jax.Array, ref: jax.Array) -> jax.Array:
     zero = jnp.zeros((), ref.dtype)
     if source != "relative":
         return _distance(ref, x if source == "difference" else zero)
@@ -41,6 +41,11 @@ def magnitude(source: Source, x: jax.Array, ref: jax.Array) -> jax.Array:
     larger = jnp.maximum(_distance(x, zero), _distance(ref, zero)).astype(real)
     # Testing the modulus instead would make XLA store it.
     return jnp.where((x == 0) & (ref == 0), 0, distance / larger)
+
+
+def magnitude(source: Source, x: jax.Array, ref: jax.Array, keep: jax.Array | None) -> jax.Array:
+    values = _magnitude(source, x, ref)
+    return values if keep is None else jnp.where(keep, values, 0)
 
 
 def summand(call: Call, statistic: Statistic, magnitude: jax.Array) -> jax.Array:
