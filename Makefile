@@ -5,7 +5,7 @@ VENV ?= .venv
 BASE_PYTHON ?= python3
 comma := ,
 GPU_EXTRA := $(if $(shell nvidia-smi -L 2>/dev/null | grep GPU),$(comma)cuda13)
-SOURCES := pyproject.toml CMakeLists.txt $(shell find cmake csrc -type f)
+SOURCES := pyproject.toml CMakeLists.txt $(shell find csrc -type f)
 
 ifeq ($(origin PYTHON),command line)
 SETUP := build/site/.installed

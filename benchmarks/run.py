@@ -51,7 +51,7 @@ def main() -> None:
 
     machine = (
         f"{jax.devices('gpu')[0].device_kind}, {os.cpu_count()} CPU cores, "
-        f"JAX {jax.__version__}, NPP {_extension.load().npp_version()}."
+        f"JAX {jax.__version__}, NPP {_extension.npp().version()}."
     )
     page = fill((ROOT / "docs/performance.md").read_text(), {"machine": machine})
     bars: dict[str, dict[str, float]] = {}

@@ -16,6 +16,13 @@ __device__ inline void prefetch_line(const void* address) {
   asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
 }
 
+// As a branch, this would pull the value's arithmetic in after it, and serialise a run of stores.
+__device__ inline void store_if(bool condition, float* address, float value) {
+  asm volatile(
+      "{ .reg .pred p; setp.ne.b32 p, %0, 0; @p st.global.f32 [%1], %2; }" ::"r"(int{condition}),
+      "l"(address), "f"(value));
+}
+
 __device__ inline float reciprocal(float value) {
   float result;
   asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(value));

@@ -11,11 +11,11 @@ from jax_nppstats import _extension
 from jax_nppstats._arrays import Backend
 
 
-def _extension_status() -> str:
+def _npp_version() -> str:
     try:
-        return f"loaded, with NPP {_extension.load().npp_version()}"
-    except ImportError as error:
-        return str(error)
+        return _extension.npp().version()
+    except ImportError:
+        return "not loaded"  # The backend's own line says why.
 
 
 def _backend_status(backend: Backend) -> str:
@@ -32,7 +32,7 @@ def main() -> None:
         print(f"{package}: {importlib.metadata.version(package)}")
     print(f"Python: {platform.python_version()}")
     print("devices:", ", ".join(f"{device} ({device.device_kind})" for device in jax.devices()))
-    print("CUDA extension:", _extension_status())
+    print("NPP:", _npp_version())
     backends: tuple[Backend, ...] = ("xla", "npp", "fused")
     for backend in backends:
         print(f"backend {backend}:", _backend_status(backend))

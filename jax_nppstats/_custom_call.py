@@ -35,7 +35,9 @@ def custom_call(
       scratch: The shape, in bytes, of a last result that the batch shares. It is not returned.
       attributes: Passed to the handler, as is `batch_rank`.
     """
-    _extension.load()
+    _extension.check_devices(
+        _extension.npp() if target.startswith("nppstats_npp") else _extension.kernels()
+    )
     batch = batch_shape(operands, batch_rank)
     avals = [jax.core.ShapedArray(batch + one.shape, one.dtype) for one in results]
     if 0 in batch:

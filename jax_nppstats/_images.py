@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.typing import DTypeLike
 
 from jax_nppstats._arrays import INFER, LAYOUTS, ChannelAxis, ComplexPairs
 
@@ -138,6 +139,21 @@ def common_dtype(images: Sequence[jax.Array]) -> np.dtype:
 def working_dtype(images: Sequence[jax.Array]) -> np.dtype:
     """The float type to filter real images in."""
     return np.dtype(np.float64 if any(a.dtype.itemsize == 8 for a in images) else np.float32)
+
+
+@jax.custom_jvp
+def _rounded(image: jax.Array) -> jax.Array:
+    bits = image.view(jnp.uint16)
+    return (bits | bits).view(image.dtype)
+
+
+_rounded.defjvps(lambda tangent, *_: tangent)
+
+
+def convert(image: jax.Array, dtype: DTypeLike) -> jax.Array:
+    """`astype`, after which XLA could skip the rounding of a 16-bit float in some of its uses."""
+    widens_half = image.dtype.name in ("float16", "bfloat16") and image.dtype != dtype
+    return (_rounded(image) if widens_half else image).astype(dtype)
 
 
 def result_dtype(dtype: np.dtype) -> np.dtype:

@@ -12,6 +12,13 @@ from jax_nppstats._primitive import batch_shape, is_static
 STREAMS = 16
 MAX_ROWS = 65535  # Much taller images fail to launch.
 _SCRATCH_ALIGNMENT = 256
+_LARGER_THAN_ANY_GPU = (4096, 2048)  # Multiprocessors, and threads on each.
+
+
+def scratch_bytes(symbol: str, rows: int, columns: int) -> int:
+    """Enough on any GPU. The program may be lowered where the one that will run it is unknown."""
+    needed = _extension.npp().scratch_bytes(symbol, rows, columns, *_LARGER_THAN_ANY_GPU)
+    return math.ceil(needed / _SCRATCH_ALIGNMENT) * _SCRATCH_ALIGNMENT
 
 
 def call_npp(
@@ -31,7 +38,7 @@ def call_npp(
       concurrent: Whether the functions are safe on several streams and in a graph.
     """
     rows, columns = operands[0].shape[-3:-1]
-    needed = max(_extension.load().npp_scratch_bytes(s, rows, columns) for s in functions)
+    needed = max(scratch_bytes(symbol, rows, columns) for symbol in functions)
     calls = math.prod(batch_shape(operands, batch_rank)) * len(parts) * len(functions)
     streams = STREAMS if concurrent else 1
     return custom_call(
@@ -39,10 +46,7 @@ def call_npp(
         operands,
         [jax.ShapeDtypeStruct((len(parts), *one.shape), one.dtype) for one in functions.values()],
         batch_rank=batch_rank,
-        scratch=(
-            min(calls, streams) if is_static([calls]) else streams,
-            math.ceil(needed / _SCRATCH_ALIGNMENT) * _SCRATCH_ALIGNMENT,
-        ),
+        scratch=(min(calls, streams) if is_static([calls]) else streams, needed),
         masked=masked,
         symbols=" ".join(functions),
         parts=parts,

@@ -21,16 +21,18 @@ class _Family(NamedTuple):
     types: dict[str, str]
     minimum_side: int
     takes_rgb: bool
+    most_pixels: int = MAX_ROWS**2
 
 
+_MULTI_SCALE_PIXELS = 10**9  # NPP's scratch size wraps at 2^30, counting its own padding.
 _FAMILIES = {
     # NPP's quality index of several channels is wrong.
     "quality_index": _Family(
         "QualityIndex", {"uint8": "8u32f", "uint16": "16u32f", "float32": "32f"}, 1, False
     ),
     "ssim": _Family("SSIM", {"uint8": "8u"}, 1, True),
-    "ms_ssim": _Family("MSSSIM", {"uint8": "8u"}, 176, False),
-    "wms_ssim": _Family("WMSSSIM", {"uint8": "8u"}, 16, True),
+    "ms_ssim": _Family("MSSSIM", {"uint8": "8u"}, 176, False, _MULTI_SCALE_PIXELS),
+    "wms_ssim": _Family("WMSSSIM", {"uint8": "8u"}, 16, True, _MULTI_SCALE_PIXELS),
 }
 
 
@@ -96,6 +98,11 @@ def _score(name: str, channel_axis: ChannelAxis, x: Any, ref: Any) -> jax.Array:
         raise ValueError(
             f"{function}: x and ref are {layout.height}x{layout.width}; NPP takes sides from "
             f"{family.minimum_side} to {MAX_ROWS}"
+        )
+    if layout.pixels > family.most_pixels:
+        raise ValueError(
+            f"{function}: x and ref are {layout.height}x{layout.width}; NPP takes up to "
+            f"{family.most_pixels:,} pixels, and nps.ms_ssim any number"
         )
     aligned, batch_rank = _images.align_batches(function, {k: (a, 3) for k, a in images.items()})
     request = _Request(name, layout.planar)

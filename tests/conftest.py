@@ -23,7 +23,7 @@ hypothesis.settings.register_profile(
 hypothesis.settings.load_profile("quick")
 
 # For each fixture, what it runs besides "xla" where there is a GPU.
-GPU_BACKENDS = {"backend": ["npp", "fused"], "ssim_backend": ["fused"], "wide_backend": ["npp"]}
+GPU_BACKENDS = {"backend": ["npp", "fused"], "kernel_backend": ["fused"], "wide_backend": ["npp"]}
 
 
 def has_gpu():

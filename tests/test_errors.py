@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 import jax_nppstats as nps
-from jax_nppstats import _extension
 
 RGB = np.zeros((5, 6, 3), np.float32)
 BYTES = RGB.astype(np.uint8)
@@ -83,9 +82,3 @@ def test_a_gpu_backend_does_not_turn_into_another(name):
     x = jax.device_put(BYTES, jax.devices("cpu")[0])
     with pytest.raises(ValueError, match=f'mse: backend="{name}" needs an NVIDIA GPU'):
         nps.mse(x, x, backend=name)
-
-
-def test_a_stale_extension_says_how_to_mend_it(monkeypatch):
-    monkeypatch.setattr(_extension, "_ABI_VERSION", -1)
-    with pytest.raises(ImportError, match=r"has ABI \d+.*Reinstall"):
-        _extension.load.__wrapped__()

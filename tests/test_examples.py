@@ -61,7 +61,7 @@ def test_depth():
 
 def test_environment_report(tmp_path):
     report = run("-m", "jax_nppstats", cwd=tmp_path)
-    assert "CUDA extension: loaded, with NPP 13." in report and "backend xla: works" in report
+    assert "NPP: 13." in report and "backend xla: works" in report
     for backend in ("npp", "fused"):
         assert f"backend {backend}: {'works' if has_gpu() else 'unavailable'}" in report
 

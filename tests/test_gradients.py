@@ -187,6 +187,64 @@ def test_half_images_differentiate_in_their_own_type(rng, backend, dtype):
     np.testing.assert_allclose(widen(slopes), difference / np.linalg.norm(difference), 1e-2, 1e-7)
 
 
+MAKERS = {
+    "cast": lambda x, dtype: x.astype(dtype),
+    "scaled": lambda x, dtype: x.astype(dtype) * 1.1,
+    "affine": lambda x, dtype: (x * 1.1 + 0.3).astype(dtype),
+}
+
+
+@pytest.mark.parametrize("maker", MAKERS)
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float32"])
+def test_maxima_of_images_made_in_the_same_jit_keep_their_gradient(rng, backend, dtype, maker):
+    x, ref = 0.5 + rng.random((2, 64, 32, 32, 3), np.float32)
+    names = ["maximum_error", "maximum_relative_error", "norm_inf", "norm_rel_inf"]
+
+    def total(x, ref, name):
+        x, ref = MAKERS[maker](x, dtype), ref.astype(dtype)
+        return call(name, ref, x, backend=backend).sum()
+
+    @jax.jit
+    def every_gradient(x, ref):
+        return [jax.grad(total)(x, ref, name) for name in names]
+
+    for name, slopes in zip(names, every_gradient(x, ref), strict=True):
+        assert np.asarray(slopes).any((1, 2, 3)).all(), name
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+def test_images_that_are_equal_once_rounded_have_no_error_or_gradient(rng, backend, dtype):
+    x = random_images(rng, (4, 32, 32, 3), "float32")
+
+    def total(x, ref):
+        scores = nps.compare(x.astype(dtype), ref, ["mae", "mse", "rmse"], backend=backend)
+        return sum(scores.values()).sum() + (1 - nps.ssim(x.astype(dtype), ref, data_range=1)).sum()
+
+    value, slopes = jax.jit(jax.value_and_grad(total))(x, x.astype(dtype))
+    assert value == 0 and not slopes.any()
+
+
+@pytest.mark.parametrize("count", [1, 3])
+def test_data_range_of_complex_pairs(rng, count):
+    x, ref = (random_images(rng, (2, 4, 5, count), "pairs16") for _ in range(2))
+    slope = jax.grad(lambda span: nps.psnr(x, ref, data_range=span, channels=0).sum())(200.0)
+    assert slope == pytest.approx(0.2 / np.log(10))
+
+
+@pytest.mark.parametrize(
+    "channels",
+    [np.delete(np.arange(224), 100), np.random.default_rng(0).permutation(224)[:100]],
+    ids=["all but one", "scattered"],
+)
+def test_a_large_selection_makes_a_small_program(rng, backend, channels):
+    x, ref = random_images(rng, (2, 2, 5, 6, 224), "float32")
+    options = {"channels": channels, "channel_axis": -1, "backend": backend}
+    step = jax.jit(jax.grad(lambda x: nps.mse(x, ref, **options).sum()))
+    wanted = 2 * (x - ref) * np.isin(np.arange(224), channels) / (30 * len(channels))
+    np.testing.assert_allclose(step(x), wanted, rtol=1e-5)
+    assert step.lower(x).as_text().count("\n") < 200
+
+
 def test_data_range_of_integer_images(rng, backend):
     x, ref = random_images(rng, (2, 2, 4, 4, 3), "uint8")
     x[1] = ref[1]

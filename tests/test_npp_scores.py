@@ -9,6 +9,7 @@ from reference import cuda_text
 from scipy.ndimage import gaussian_filter
 
 import jax_nppstats as nps
+from jax_nppstats import _npp_call
 
 PHOTO = skimage.data.chelsea()[:299]
 NOISY = np.clip(PHOTO + np.random.default_rng(0).normal(0, 15, PHOTO.shape), 0, 255).astype("u1")
@@ -41,6 +42,22 @@ def test_quality_index(dtype):
     wanted = 4 * covariance / (x.var(0) + ref.var(0)) * levels
     actual = nps.npp.quality_index(NOISY.astype(dtype), PHOTO.astype(dtype))
     np.testing.assert_allclose(actual, wanted, atol=1e-5)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("height", [60, 1080, 2160, 4092])
+def test_quality_index_of_tall_images(height):
+    x = np.resize(NOISY, (height, 200, 3))
+    np.testing.assert_allclose(nps.npp.quality_index(x, x), 1, atol=1e-4)
+
+
+@pytest.mark.parametrize("name", ["ms_ssim", "wms_ssim"])
+def test_sizes_whose_scratch_would_wrap_are_refused(name):
+    with pytest.raises(ValueError, match="32767x32767; NPP takes up to 1,000,000,000 pixels"):
+        jax.eval_shape(getattr(nps.npp, name), *[jax.ShapeDtypeStruct((32767,) * 2, "uint8")] * 2)
+    for rows in range(15260, 65536, 25):
+        symbol = f"nppi{name.replace('_', '').upper()}_8u_C1R_Ctx"
+        assert _npp_call.scratch_bytes(symbol, rows, 10**9 // rows) > 27e9
 
 
 @pytest.mark.gpu

@@ -57,8 +57,8 @@ def resize(x, size, planar, **options):
     )
 
 
-def check(x, size, planar=False, **options):
-    actual, wanted = resize(x, size, planar, **options), exact(x, size, **options)
+def check(x, size, planar=False, backend="auto", **options):
+    actual, wanted = resize(x, size, planar, backend=backend, **options), exact(x, size, **options)
     assert actual.dtype == x.dtype and actual.shape == wanted.shape
     if options.get("method") == "nearest":
         return np.testing.assert_array_equal(np.float64(actual), wanted)
@@ -91,7 +91,7 @@ def test_every_type(rng, dtype, method):
 
 @settings(max_examples=40)
 @given(st.data())
-def test_any_size_and_its_gradient(data):
+def test_any_size_and_its_gradient(kernel_backend, data):
     draw, rng = data.draw, np.random.default_rng(0)
     n, w, *size = (draw(st.integers(1, 70)) for _ in range(4))
     x, planar = (
@@ -103,9 +103,12 @@ def test_any_size_and_its_gradient(data):
         "sampling": draw(st.sampled_from(SAMPLINGS)),
         "border": draw(st.sampled_from(["replicate", "constant"])),
     }
-    check(x, size, planar, fill=-3, **options)
+    check(x, size, planar, fill=-3, backend=kernel_backend, **options)
     result, backward = jax.vjp(
-        functools.partial(resize, size=size, planar=planar, fill=5, **options), x
+        functools.partial(
+            resize, size=size, planar=planar, fill=5, backend=kernel_backend, **options
+        ),
+        x,
     )
     cotangent = random_images(rng, result.shape, "float32")
     rows, columns = matrix(n, size[0], **options)[:, :-1], matrix(w, size[1], **options)[:, :-1]
@@ -176,6 +179,8 @@ def test_a_split_batch(rng, axis_type):
         ({"sampling": "centre"}, ValueError, "sampling must be one of"),
         ({"border": "constant", "fill": 300}, ValueError, "fill is 300.0, which uint8 cannot hold"),
         ({"border": "constant", "fill": np.nan}, ValueError, "fill is nan"),
+        ({"border": "constant", "fill": 0.5}, ValueError, "fill is 0.5, which uint8 cannot hold"),
+        ({"backend": "npp"}, ValueError, 'backend="npp" has no resize'),
     ],
 )
 def test_bad_options(options, error, message):

@@ -163,6 +163,16 @@ def test_every_metric_differentiates_on_an_explicit_mesh(rng, name):
         np.testing.assert_allclose(got, want, rtol=1e-5, atol=1e-7)
 
 
+def test_scattered_channels_on_an_explicit_mesh(rng):
+    inputs = random_images(rng, (2, 4, 6, 5, 12), "float32")
+    step = with_gradients(functools.partial(nps.rmse, channels=range(0, 12, 2), channel_axis=-1))
+    mesh, wanted = make_mesh(AxisType.Explicit, i=4), step(*inputs)
+    with jax.set_mesh(mesh):
+        actual = step(*place(mesh, inputs, [P("i")] * 2))
+    for got, want in zip(*map(jax.tree.leaves, (actual, wanted)), strict=True):
+        np.testing.assert_allclose(got, want, rtol=1e-5, atol=1e-7)
+
+
 def test_two_processes(library):
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))

@@ -47,10 +47,10 @@ def check(name, x, ref, backend, planar=False, **options):
     np.testing.assert_allclose(actual, wanted, rtol=0, atol=1e-3 if name == "ssim_map" else 1e-5)
 
 
-def test_against_scikit_image(rng, ssim_backend):
+def test_against_scikit_image(rng, kernel_backend):
     x = noisy(rng, PHOTO)
     theirs = functools.partial(skimage.metrics.structural_similarity, x, PHOTO, channel_axis=-1)
-    ours = functools.partial(nps.ssim, x, PHOTO, backend=ssim_backend)
+    ours = functools.partial(nps.ssim, x, PHOTO, backend=kernel_backend)
     assert ours(**CONVENTIONS["scikit-image"]) == pytest.approx(theirs(), abs=1e-5)
     paper = theirs(gaussian_weights=True, use_sample_covariance=False)
     assert ours() == pytest.approx(paper, abs=1e-5)
@@ -60,29 +60,29 @@ def test_against_scikit_image(rng, ssim_backend):
 @pytest.mark.parametrize("planar", [False, True], ids=["interleaved", "planar"])
 @pytest.mark.parametrize("convention", CONVENTIONS)
 @pytest.mark.parametrize("name", ["ssim", "ssim_map"])
-def test_conventions(rng, ssim_backend, name, convention, planar):
+def test_conventions(rng, kernel_backend, name, convention, planar):
     x = np.stack([noisy(rng, PHOTO, sigma) for sigma in (3, 40)])
-    check(name, x, PHOTO, ssim_backend, planar, **CONVENTIONS[convention])
+    check(name, x, PHOTO, kernel_backend, planar, **CONVENTIONS[convention])
 
 
 @pytest.mark.parametrize("planar", [False, True], ids=["interleaved", "planar"])
 @pytest.mark.parametrize("size", [(161, 161), (299, 451), (176, 322)])
-def test_multi_scale(rng, ssim_backend, size, planar):
+def test_multi_scale(rng, kernel_backend, size, planar):
     ref = PHOTO[: size[0], : size[1]]
     x = np.stack([noisy(rng, ref, sigma) for sigma in (3, 40)])
-    check("ms_ssim", x, ref, ssim_backend, planar, per_channel=True)
+    check("ms_ssim", x, ref, kernel_backend, planar, per_channel=True)
 
 
 @pytest.mark.parametrize("dtype", ["uint16", "int16", "float16", "bfloat16", "float32"])
-def test_types_and_a_range_for_each_image(rng, ssim_backend, dtype):
+def test_types_and_a_range_for_each_image(rng, kernel_backend, dtype):
     x, ref = (image.astype(dtype) * np.array(200, dtype) for image in (noisy(rng, PHOTO), PHOTO))
     spans = np.float32([65535, 1e5])
-    check("ssim", x, ref, ssim_backend, data_range=spans, per_channel=True)
-    check("ms_ssim", x, ref, ssim_backend, data_range=spans, weights=(0.3, 0, 0.7), filter_size=7)
+    check("ssim", x, ref, kernel_backend, data_range=spans, per_channel=True)
+    check("ms_ssim", x, ref, kernel_backend, data_range=spans, weights=(0.3, 0, 0.7), filter_size=7)
 
 
 @given(st.data())
-def test_any_shape(ssim_backend, data):
+def test_any_shape(kernel_backend, data):
     draw, rng = data.draw, np.random.default_rng(0)
     name = draw(st.sampled_from(["ssim", "ssim_map", "ms_ssim"]))
     options = {"filter_size": draw(st.sampled_from([7, 11])), "planar": draw(st.booleans())}
@@ -93,18 +93,18 @@ def test_any_shape(ssim_backend, data):
         least = options["filter_size"] if options["padding"] == "valid" else 1
     shape = draw(st.integers(least, 50)), draw(st.integers(least, 600)), draw(st.integers(1, 9))
     ref = rng.integers(0, 256, (2, *shape), np.uint8)
-    check(name, noisy(rng, ref, 50), ref, ssim_backend, **options)
+    check(name, noisy(rng, ref, 50), ref, kernel_backend, **options)
 
 
 @pytest.mark.parametrize("name", ["ssim", "ssim_map", "ms_ssim"])
 @pytest.mark.parametrize(("offset", "span"), [(300, 1), (-1e4, 1), (0, 1e-30), (0, 1e30)])
-def test_any_offset_and_scale(rng, ssim_backend, name, offset, span):
+def test_any_offset_and_scale(rng, kernel_backend, name, offset, span):
     flat = np.full_like(PHOTO, 200)
     speck = flat - 100
     speck[0, 0] = 255  # A poor pixel to take moments about.
     pairs = np.array([[noisy(rng, PHOTO), flat, speck], [PHOTO, PHOTO, flat]])[:, :, :170, :181]
     x, ref = (pairs / 255 * span + offset).astype(np.float32)
-    check(name, x, ref, ssim_backend, data_range=span)
+    check(name, x, ref, kernel_backend, data_range=span)
 
 
 @pytest.mark.parametrize("dtype", ["int32", "uint32", "float64", "int64"])
@@ -114,22 +114,22 @@ def test_wide_types_keep_their_low_bits(rng, dtype):
         check("ssim", x, ref, "auto", data_range=255, filter_size=5)
 
 
-def test_worked_values(rng, ssim_backend):
+def test_worked_values(rng, kernel_backend):
     board = np.float32(0.48 + 0.04 * (np.indices((16, 16)).sum(0) % 2))
-    score = nps.ssim(board, np.full_like(board, 0.5), data_range=1, backend=ssim_backend)
+    score = nps.ssim(board, np.full_like(board, 0.5), data_range=1, backend=kernel_backend)
     assert score == pytest.approx(0.6923, abs=1e-4)
     noise = rng.random((176, 176), np.float32)
-    opposite = functools.partial(nps.ms_ssim, ref=1 - noise, data_range=1, backend=ssim_backend)
+    opposite = functools.partial(nps.ms_ssim, ref=1 - noise, data_range=1, backend=kernel_backend)
     value, gradient = jax.value_and_grad(opposite)(noise)
     assert value == 0 and np.isfinite(gradient).all()
 
 
-def test_a_nan_stays_in_its_windows(rng, ssim_backend):
+def test_a_nan_stays_in_its_windows(rng, kernel_backend):
     x, ref = rng.random((2, 40, 40), np.float32)
     x[17, 17] = np.nan
-    assert np.isnan(nps.ssim(x, ref, data_range=1, backend=ssim_backend))
-    assert np.isnan(nps.ms_ssim(x, ref, data_range=1, weights=[1, 1], backend=ssim_backend))
-    assert np.isnan(nps.ssim_map(x, ref, data_range=1, backend=ssim_backend)).sum() == 11 * 11
+    assert np.isnan(nps.ssim(x, ref, data_range=1, backend=kernel_backend))
+    assert np.isnan(nps.ms_ssim(x, ref, data_range=1, weights=[1, 1], backend=kernel_backend))
+    assert np.isnan(nps.ssim_map(x, ref, data_range=1, backend=kernel_backend)).sum() == 11 * 11
 
 
 @pytest.mark.parametrize("name", ["ssim", "ssim_map"])
@@ -148,9 +148,9 @@ def test_a_mask_of_all_or_of_what_is_equal(rng):
     assert nps.ssim(np.where(inside[..., None], PHOTO, x), PHOTO, mask=inside) == 1
 
 
-def test_shapes_of_grey_maps_and_empty_batches(ssim_backend):
+def test_shapes_of_grey_maps_and_empty_batches(kernel_backend):
     x = np.zeros((0, 30, 40), np.uint8)
-    options = {"channel_axis": None, "backend": ssim_backend}
+    options = {"channel_axis": None, "backend": kernel_backend}
     assert nps.ssim_map(x, x, **options).shape == (0, 20, 30)
     assert nps.ms_ssim(x, x, weights=[1, 1], per_channel=True, **options).shape == (0, 1)
 

@@ -67,11 +67,11 @@ def check_slopes(rng, name, x, ref, backend, planar=False, argnums=(0, 1, 2), **
 
 @pytest.mark.parametrize("planar", [False, True], ids=["interleaved", "planar"])
 @pytest.mark.parametrize("case", CASES)
-def test_first_derivatives(rng, ssim_backend, case, planar):
+def test_first_derivatives(rng, kernel_backend, case, planar):
     name, options = CASES[case]
     ref = PHOTO[:53, :271]
     x = np.stack([noisy(rng, ref), np.full_like(ref, 0.5)])  # Training often starts flat.
-    check_slopes(rng, name, x, ref, ssim_backend, planar, **options)
+    check_slopes(rng, name, x, ref, kernel_backend, planar, **options)
 
 
 @pytest.mark.parametrize("argnums", [(0,), (1,)], ids=["x", "ref"])
@@ -85,10 +85,10 @@ def test_first_derivatives(rng, ssim_backend, case, planar):
         ((40, 99, 3), "uniform"),
     ],
 )
-def test_one_image_at_a_time(rng, ssim_backend, shape, case, argnums):
+def test_one_image_at_a_time(rng, kernel_backend, shape, case, argnums):
     name, options = CASES[case]
     ref = rng.random(shape, np.float32)
-    check_slopes(rng, name, noisy(rng, ref), ref, ssim_backend, argnums=argnums, **options)
+    check_slopes(rng, name, noisy(rng, ref), ref, kernel_backend, argnums=argnums, **options)
 
 
 def test_masked_derivatives(rng):
@@ -104,8 +104,8 @@ def test_masked_derivatives(rng):
 
 
 @pytest.mark.parametrize("name", ["ssim", "ms_ssim"])
-def test_equal_images_score_exactly_one_with_no_gradient(ssim_backend, name):
-    score = functools.partial(getattr(nps, name), data_range=1, backend=ssim_backend)
+def test_equal_images_score_exactly_one_with_no_gradient(kernel_backend, name):
+    score = functools.partial(getattr(nps, name), data_range=1, backend=kernel_backend)
     value, gradients = jax.value_and_grad(lambda x, ref: score(x, ref).mean(), (0, 1))(
         np.stack([PHOTO + 7] * 2), PHOTO + 7
     )
@@ -113,17 +113,17 @@ def test_equal_images_score_exactly_one_with_no_gradient(ssim_backend, name):
 
 
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
-def test_half_images_differentiate_in_their_own_type(rng, ssim_backend, dtype):
+def test_half_images_differentiate_in_their_own_type(rng, kernel_backend, dtype):
     x, ref = noisy(rng, PHOTO[:20, :30]).astype(dtype), PHOTO[:20, :30].astype(dtype)
-    gradient = jax.grad(functools.partial(nps.ssim, data_range=1, backend=ssim_backend))
+    gradient = jax.grad(functools.partial(nps.ssim, data_range=1, backend=kernel_backend))
     half, single = gradient(x, ref), gradient(np.float32(x), np.float32(ref))
     assert half.dtype == dtype
     np.testing.assert_allclose(np.float32(half), single, rtol=1e-2, atol=1e-6)
 
 
 @pytest.mark.parametrize("name", ["ssim", "ms_ssim"])
-def test_second_order_in_both_modes(rng, ssim_backend, name):
-    options = {"filter_size": 7, "backend": ssim_backend} | (
+def test_second_order_in_both_modes(rng, kernel_backend, name):
+    options = {"filter_size": 7, "backend": kernel_backend} | (
         {"weights": (1, 1)} if name == "ms_ssim" else {}
     )
     ref = rng.random((13, 14), np.float32)
@@ -133,9 +133,9 @@ def test_second_order_in_both_modes(rng, ssim_backend, name):
     )
 
 
-def test_transformations_compose(rng, ssim_backend):
+def test_transformations_compose(rng, kernel_backend):
     x, ref = rng.random((3, 14, 15, 1), np.float32), rng.random((14, 15, 1), np.float32)
-    score = functools.partial(nps.ssim, ref=ref, data_range=1, backend=ssim_backend)
+    score = functools.partial(nps.ssim, ref=ref, data_range=1, backend=kernel_backend)
 
     def scanned(x):
         return jax.lax.scan(lambda t, image: (t + jax.checkpoint(score)(image), None), 0.0, x)[0]

@@ -144,17 +144,3 @@ jax.config.update("jax_num_cpu_devices", 2)  # Would raise if the import had sta
 print(jax.export.deserialize(pathlib.Path("norm").read_bytes()).call(np.ones((3, 3), np.uint8)))
 """
     assert subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path) == b"3.0\n"
-
-
-def test_without_the_extension_only_cuda_fails():
-    program = """
-import sys
-sys.modules["jax_nppstats._native"] = None
-import jax, numpy as np, jax_nppstats as nps
-x = jax.device_put(np.ones((3, 3), np.uint8), jax.devices("cpu")[0])
-print(nps.norm(x), flush=True)
-jax.jit(nps.norm).trace(np.ones((99, 99), np.uint8)).lower(lowering_platforms=("cuda",))
-"""
-    result = subprocess.run([sys.executable, "-P", "-c", program], capture_output=True, text=True)
-    assert result.stdout == "3.0\n"
-    assert re.search("ImportError: The CUDA extension.*Reinstall", result.stderr)

@@ -9,11 +9,10 @@ namespace nppstats::npp {
 namespace {
 
 struct Device {
-  explicit Device(int id) {
+  explicit Device(int id)
+      : context(context_of_size(device_attribute(cudaDevAttrMultiProcessorCount),
+                                device_attribute(cudaDevAttrMaxThreadsPerMultiProcessor))) {
     context.nCudaDeviceId = id;
-    context.nMultiProcessorCount = device_attribute(cudaDevAttrMultiProcessorCount);
-    context.nMaxThreadsPerMultiProcessor = device_attribute(cudaDevAttrMaxThreadsPerMultiProcessor);
-    context.nMaxThreadsPerBlock = device_attribute(cudaDevAttrMaxThreadsPerBlock);
     context.nSharedMemPerBlock = device_attribute(cudaDevAttrMaxSharedMemoryPerBlock);
     context.nCudaDevAttrComputeCapabilityMajor =
         device_attribute(cudaDevAttrComputeCapabilityMajor);
@@ -35,7 +34,7 @@ struct Device {
     return sides[index];
   }
 
-  NppStreamContext context{};
+  NppStreamContext context;
   cudaEvent_t event;
   std::vector<cudaStream_t> sides;
 };
@@ -73,6 +72,14 @@ void fork_and_join(cudaStream_t origin, cudaEvent_t event,
 }
 
 }  // namespace
+
+NppStreamContext context_of_size(int processors, int threads_per_processor) {
+  NppStreamContext context{};
+  context.nMultiProcessorCount = processors;
+  context.nMaxThreadsPerMultiProcessor = threads_per_processor;
+  context.nMaxThreadsPerBlock = 1024;  // On every GPU.
+  return context;
+}
 
 void run_on_side_streams(cudaStream_t origin, int count, const Work& work) {
   Device& device = own_device();

@@ -11,6 +11,9 @@ namespace nppstats::npp {
 
 using Work = std::function<void(const std::vector<NppStreamContext>&)>;
 
+// The part of a context that NPP sizes its scratch by.
+NppStreamContext context_of_size(int processors, int threads_per_processor);
+
 // One NPP call leaves most of a GPU idle, so `work` gets `count` streams, the first being `origin`.
 void run_on_side_streams(cudaStream_t origin, int count, const Work& work);
 

@@ -11,6 +11,8 @@
 
 namespace nppstats::ssim {
 
+constexpr float kMostSquarable = 0x1p56f;  // Of scaled values.
+
 // Calls `read` with the unsigned type of an element's size.
 template <class Read>
 __device__ void with_storage(const Job& job, Read read) {
@@ -44,7 +46,8 @@ __device__ inline int clamp(int value, int size) { return max(min(value, size - 
 struct Block {
   // As many of the steps from `first` to before `end` as lie in one tile. A tile's steps start
   // `lead` rows above the output.
-  __device__ Block(const Job& job, const Grid& output, int lead, uint32_t first, uint32_t end) {
+  __device__ Block(const Job& job, const Grid& output, int lead, uint32_t first, uint32_t end)
+      : first(first) {
     const Tiling& t = job.tiling;
     uint32_t rest = first;
     const auto take = [&](uint32_t count) {
@@ -68,15 +71,20 @@ struct Block {
     ref = job.ref + at.image[1] * job.input.size * job.element_bytes;
     const bool integers = job.element == Element::kUint8 || job.element == Element::kUint16;
     const float data_range = job.data_range[at.image[2]];
-    scale = integers ? 0x1p127f : 1 / data_range;
-    scaled_range = integers ? 0x1p-22f * data_range : 1;
+    const int exponent = __float_as_int(data_range) >> 23;
+    scale = integers ? 0x1p127f : __int_as_float(max(254 - exponent, 1) << 23);
+    scaled_range = data_range * (integers ? 0x1p-22f : scale);
   }
 
   // 2 C1 or 2 C2, scaled.
   __device__ float constant(float k) const { return 2 * (k * scaled_range) * (k * scaled_range); }
 
+  // From this scaled size on, a float is too coarse for a 2x2 mean, and comes with a residual.
+  __device__ float large(const Job& job) const { return 1024 * job.k2 * scaled_range; }
+
   // Moments are taken about a value that is typical of the block, so that they cancel less: the
-  // median of three pixels. Returns it for x and for ref, scaled.
+  // median of three pixels. Returns it for x and for ref, scaled. Where it is too large to square,
+  // or needs a residual, it is NaN, which makes every window doubtful.
   __device__ float2 pivots(const Job& job, int own_channel) const {
     float samples[6];
     with_storage(job, [&](auto storage) {
@@ -92,16 +100,16 @@ struct Block {
     decode(job, samples);
     const auto median = [&](const float* v) {
       const float middle = fmaxf(fminf(v[0], v[1]), fminf(fmaxf(v[0], v[1]), v[2])) * scale;
-      return isfinite(middle) ? middle : 0;
+      return fabsf(middle) < (job.residuals[0] ? large(job) : kMostSquarable) ? middle : NAN;
     };
     return {median(samples), median(samples + 3)};
   }
 
-  uint32_t index;
+  uint32_t first, index;
   int steps, tile, channel, channels, top, height, left, width;
   const uint8_t* x;
   const uint8_t* ref;
-  float scale;         // From decoded values to those that are blurred,
+  float scale;         // A power of two, from decoded values to those that are blurred,
   float scaled_range;  // and the data range among those.
 };
 

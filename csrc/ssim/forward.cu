@@ -1,52 +1,7 @@
-#include "ssim/moments.cuh"
+#include "ssim/halving.cuh"
 
 namespace nppstats::ssim {
 namespace {
-
-// The 2x2 means whose top row is from `top` to before `bottom`, kRun + 1 rows at most. The block
-// has just read those pixels, so they come from its cache.
-__device__ void halve_rows(const Job& job, const Block& block, int top, int bottom) {
-  constexpr int kRows = (kRun + 1) / 2;
-  const Grid& in = job.input;
-  const bool last_tile = block.tile + 1 == job.tiling.tiles;
-  const int left = (block.left + 1) / 2, first_row = (top + 1) / 2;
-  const int right = last_tile ? job.halved.width : (block.left + block.width + 1) / 2;
-  const int per_image = (right - left) * block.channels, rows = (bottom + 1) / 2 - first_row;
-  const bool integers = job.element == Element::kUint8 || job.element == Element::kUint16;
-  for (int item = threadIdx.x; item < 2 * per_image; item += blockDim.x) {
-    const bool second = item >= per_image;
-    const unsigned within = second ? item - per_image : item;
-    const int column = left + within / block.channels;
-    const int channel = block.channel + within % block.channels;
-    const int beside = 2 * column + 1 < in.width ? in.pixel_stride * job.element_bytes : 0;
-    const int last_row = in.height - 1 - 2 * first_row;
-    const uint8_t* source = (second ? block.ref : block.x) +
-                            in.at(0, channel, 2 * first_row, 2 * column) * job.element_bytes;
-    float values[4 * kRows];
-    with_storage(job, [&](auto storage) {
-#pragma unroll
-      for (int k = 0; k < 2 * kRows; ++k) {
-        const int row = min(k, last_row), stride = in.row_stride * sizeof(storage);
-        values[2 * k] = load_bits<decltype(storage)>(step_by(source, row, stride));
-        values[2 * k + 1] = load_bits<decltype(storage)>(step_by(source + beside, row, stride));
-      }
-    });
-    decode(job, values);
-    const float origin =
-        job.centred ? 0 : job.origin[int64_t{block.index} * job.channels + channel];
-    // Subnormal integers come back to their values by two factors, since 2^149 is no float.
-    const float before = integers ? 0x1p127f : 1, after = integers ? 0x1p22f : 1;
-    float* out = job.images_out[second] + job.halved.at(block.index, channel, first_row, column);
-#pragma unroll
-    for (int k = 0; k < kRows; ++k) {
-      const auto at = [&](int corner) {
-        return fmaf(values[4 * k + corner], before, -origin * (integers ? 0x1p-22f : 1));
-      };
-      if (k < rows)
-        *step_by(out, k, 4 * job.halved.row_stride) = (at(0) + at(1) + at(2) + at(3)) * (after / 4);
-    }
-  }
-}
 
 // Each channel's total goes to the block's first step, and zeros to its others and to the spares.
 __device__ void store_sums(const Job& job, const Block& block, float total, float* shared) {
@@ -92,10 +47,57 @@ __device__ float deficit_top(const Window& w) {
   return fmaf(w.a_top * reciprocal(w.a_bottom), fmaf(-2, w.b_top, w.b_bottom), w.b_top);
 }
 
+template <int kWindow>
+__device__ Column input_column(const Job& job, const Block& block) {
+  return {job, block, block.top - job.padding, block.left - job.padding, block.width + kWindow - 1};
+}
+
+// The same Block, worked out afresh, so that the quick loop need keep nothing in registers for it.
+__device__ Block again(const Job& job, const Block& block) {
+  uint32_t first = block.first;
+  asm volatile("" : "+r"(first));
+  return {job, job.windows, 0, first, first + block.steps};
+}
+
+// Redoes the doubted runs, and returns their total.
 template <int kWindow, Output kOutput>
-__device__ void score(const Job& job, const Block& block, float4* shared) {
-  const Column column(job, block, block.top - job.padding, block.left - job.padding,
-                      block.width + kWindow - 1);
+__device__ float redo(const Job& job, const Block& block, const Doubts& doubts, float4* shared) {
+  const Column column = input_column<kWindow>(job, block);
+  const Run run(job, block);
+  float total = 0;
+#pragma unroll 1
+  for (int step = 0; step < block.steps; ++step) {
+    if (!doubts.any_has(step)) continue;
+    const bool exists = run.active && step * kRun + run.row < block.height;
+    const bool wanted = exists && (kOutput == kMap || doubts.has(step));
+    float halves[kRun], sum = 0;
+    anchored_windows<kWindow>(job, block, column, run, column.top + step * kRun, wanted, shared,
+                              [&](int k, const Window& w) {
+                                const float half = deficit_top<kOutput>(w) * reciprocal(w.b_bottom);
+                                halves[k] = isnan(half) ? half : __saturatef(half);
+                                if (run.position + k < block.width) sum += half;
+                              });
+    total += 2 * sum;
+    if constexpr (kOutput == kMap) {
+#pragma unroll
+      for (int k = 0; k < kRun; ++k) {
+        if (wanted) shared[run.slot + k].x = fmaf(-2, halves[k], 1);
+      }
+      store_map(job, block, column, step * kRun, shared);
+    }
+  }
+  return total;
+}
+
+__device__ void halve_with_residuals(const Job& job, const Block& block) {
+#pragma unroll 1
+  for (int done = 0; done < block.height; done += kRun)
+    halve_step<true>(job, block, block.top + done);
+}
+
+template <int kWindow, Output kOutput>
+__device__ void score(const Job& job, const Block& block, float4* buffers) {
+  const Column column = input_column<kWindow>(job, block);
   VerticalMoments<kWindow> vertical(job, block, column);
   const Run run(job, block);
   const Formula formula(job, block, run.channel);
@@ -105,8 +107,10 @@ __device__ void score(const Job& job, const Block& block, float4* shared) {
   const bool loads_late = __shfl_sync(~0u, threadIdx.x < 32 * kSchedulers, 0);
 
   // Sums take the two buffers in turn, and so need one barrier for each step.
-  float4* other = shared + job.tiling.buffer_size();
+  float4 *shared = buffers, *other = buffers + job.tiling.buffer_size();
   float total = 0;
+  Doubts doubts;
+  bool needs_residuals = false;
   for (int done = 0; done < block.height; done += kRun) {
     if (column.active) vertical.step(job, column, shared, [](int, float4) {});
     if (loads_late) __barrier_sync(0);  // Unlike __syncthreads, it may be met from two places.
@@ -115,25 +119,28 @@ __device__ void score(const Job& job, const Block& block, float4* shared) {
 
     if (outputs > 0 && done + run.row < block.height) {
       float sum = 0;
+      Audit audit(outputs);
+      bool all_accurate = true;
       blur_across<kWindow>(job, shared + run.slot, [&](int k, float4 sums) {
         const Window w = formula.window(job, sums);
         const float top = deficit_top<kOutput>(w), scale = reciprocal(w.b_bottom);
         if constexpr (kOutput == kMap) {
-          const float half = top * scale;
-          other[run.slot + k].x = fmaf(-2, half < 0 ? 0 : half, 1);
+          other[run.slot + k].x = fmaf(-2, __saturatef(top * scale), 1);
+          all_accurate &= is_accurate(job, sums, w, block.constant(job.k2)) | !(outputs >> k & 1);
         }
+        if (k == 0) audit.check_for_bias(sums, w);
+        audit.add(k, sums, w);
         sum = outputs >> k & 1 ? fmaf(top, scale, sum) : sum;
       });
-      total += 2 * sum;
+      if (kOutput == kMap ? all_accurate : audit.passes(job)) {
+        total += 2 * sum;
+      } else {
+        doubts.add(done / kRun);
+      }
     }
 
     if constexpr (kOutput == kSumsAndHalves) {
-      const int top = block.top + done;
-      const int bottom = top + kRun < job.windows.height ? top + kRun : job.input.height;
-#pragma unroll 1
-      for (int row = top; row + row % 2 < bottom; row += kRun) {
-        halve_rows(job, block, row, min(row + kRun, bottom));
-      }
+      needs_residuals |= halve_step<false>(job, block, block.top + done);
     }
     if constexpr (kOutput == kMap) {
       store_map(job, block, column, done, other);
@@ -142,14 +149,18 @@ __device__ void score(const Job& job, const Block& block, float4* shared) {
       shared = other, other = used;
     }
   }
-  if constexpr (kOutput != kMap) store_sums(job, block, total, reinterpret_cast<float*>(shared));
+  if (doubts.any()) total += redo<kWindow, kOutput>(job, again(job, block), doubts, buffers);
+  if (kOutput == kSumsAndHalves && __syncthreads_or(needs_residuals)) {
+    halve_with_residuals(job, again(job, block));
+  }
+  if constexpr (kOutput != kMap) store_sums(job, block, total, reinterpret_cast<float*>(buffers));
 }
 
 template <int kWindow, Output kOutput>
 __global__ void __launch_bounds__(kMaxThreads, 1) forward(const __grid_constant__ Job job) {
-  constexpr int kMostSteps = 128;  // Bounds the rounding of a thread's float sum.
   extern __shared__ float4 shared[];
-  for_each_block(job, job.windows, 0, kMostSteps,
+  // So few steps also bound the rounding of a thread's float sum.
+  for_each_block(job, job.windows, 0, Doubts::kSteps,
                  [&](const Block& block) { score<kWindow, kOutput>(job, block, shared); });
 }
 

@@ -1,8 +1,9 @@
 // Checks a call of an SSIM kernel and launches it.
 //
-// The operands are `x, ref, data_range, [origin]`, and backward also the cotangent. Forward, the
-// results are the sums or the map, and both images halved unless luminance counts. Backward, they
-// are the gradient of x, and of ref if wanted.
+// The operands are `x, ref, data_range`, at a coarser scale both images' residuals, and backward
+// the cotangent. Forward, the results are the sums or the map, and unless luminance counts, both
+// images halved and their residuals. Backward, they are the gradient of x, and of ref if wanted.
+#include <cmath>
 #include <numeric>
 
 #include "cuda_check.h"
@@ -42,12 +43,13 @@ void set_window(Job& job, ffi::Span<const double> weights) {
   for (int k = 0; k < job.window; ++k) job.weights[k] = weights[k] / weights[job.window / 2];
   const double sum = std::accumulate(job.weights, job.weights + job.window, 0.0);
   job.norm = 1 / (sum * sum);
+  job.axis_norm = 1 / sum;
 }
 
 template <bool kBackward>
 void run_ssim(cudaStream_t stream, ffi::RemainingArgs operands, ffi::RemainingRets results,
               int64_t batch_rank, bool planar, ffi::Span<const double> weights, bool padded,
-              double k1, double k2, bool luminance, bool centred, bool map) {
+              double k1, double k2, bool luminance, bool coarser, bool map) {
   const Batched x = operand_at(operands, 0, batch_rank, 3);
   const Batched ref = operand_at(operands, 1, batch_rank, 3);
   const Batched data_range = operand_at(operands, 2, batch_rank, 0);
@@ -76,9 +78,14 @@ void run_ssim(cudaStream_t stream, ffi::RemainingArgs operands, ffi::RemainingRe
   job.k1 = k1;
   job.k2 = k2;
   job.luminance = luminance;
-  job.centred = centred;
-  if (centred || !luminance)
-    job.origin = floats(operand_at(operands, 3, batch_rank, 1), job.channels);
+  // Keeps a window within 1e-3. A small k1 needs the means to be more exact as well.
+  job.most_cancellation = 600 * std::min(1.0, std::pow(10 * k1 / k2, 2));
+  for (int k = 0; k < 2 && coarser; ++k) {
+    const Batched residuals = operand_at(operands, 3 + k, batch_rank, 3);
+    require(residuals.end() - residuals.bytes() == (k ? ref : x).end() - (k ? ref : x).bytes(),
+            "the residuals differ from their images in size");
+    job.residuals[k] = floats(residuals, job.input.size);
+  }
 
   if constexpr (kBackward) {
     const Batched cotangent = operand_at(operands, operands.size() - 1, batch_rank, map ? 3 : 1);
@@ -96,6 +103,7 @@ void run_ssim(cudaStream_t stream, ffi::RemainingArgs operands, ffi::RemainingRe
     require(luminance || !padded, "several scales need windows inside the image");
     for (int k = 0; k < 2 && !luminance; ++k) {
       job.images_out[k] = floats(result_at(results, 1 + k, batch_rank, 3), job.halved.size);
+      job.residuals_out[k] = floats(result_at(results, 3 + k, batch_rank, 3), job.halved.size);
     }
   }
   if (job.batch.size > 0) (kBackward ? ssim::launch_backward : ssim::launch_forward)(job, stream);
@@ -113,7 +121,7 @@ auto binding() {
       .Attr<double>("k1")
       .Attr<double>("k2")
       .Attr<bool>("luminance")
-      .Attr<bool>("centred")
+      .Attr<bool>("coarser")
       .Attr<bool>("map");
 }
 

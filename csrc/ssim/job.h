@@ -70,16 +70,16 @@ struct Job {
 
   int window;
   int padding;
-  // Scaled so that the centre is 1, which saves a multiplication; `norm` undoes it in both axes.
+  // Scaled so that the centre is 1, which saves a multiplication; the norms undo it.
   float weights[kMaxWindow];
-  float norm;
+  float norm, axis_norm;
   float k1, k2;
-  bool luminance;  // Otherwise only contrast and structure count.
+  float most_cancellation;  // How far a window's squares may exceed its variance: see Audit.
+  bool luminance;           // Otherwise only contrast and structure count.
 
-  // Coarser scales are stored less an origin, (batch, channels), so that an offset costs no
-  // precision. It is null for a single scale, and `centred` says that the input is such a scale.
-  const float* origin;
-  bool centred;
+  // What rounding took from each value of a coarser scale of x and ref: see Block::large. Null for
+  // the finest scale.
+  const float* residuals[2];
 
   // Forward: sums of 1 - SSIM as (batch, channels, sums_per_channel), or the map; and the next
   // scale. Backward: the gradient of x, and of ref if wanted.
@@ -87,6 +87,7 @@ struct Job {
   int sums_per_channel;
   float* map;
   float* images_out[2];
+  float* residuals_out[2];
   // Backward: (batch, channels), or a map.
   const float* cotangent;
   bool cotangent_is_map;

@@ -92,6 +92,14 @@ class VerticalMoments {
 // A window's SSIM is (1 - 2 a) (1 - 2 b), with a = a_top / a_bottom and b likewise. Both parts of b
 // still lack the factor Job::norm, and rounding can leave b_top just below 0.
 struct Window {
+  __device__ Window(float2 mean, float2 mean_about_pivot, float c1, float b_top, float b_bottom)
+      : a_top(mean.y * mean.y),
+        a_bottom(fmaf(mean.x, mean.x, a_top + c1)),
+        b_top(b_top),
+        b_bottom(b_bottom),
+        mean(mean),
+        mean_about_pivot(mean_about_pivot) {}
+
   float a_top, a_bottom, b_top, b_bottom;
   float2 mean, mean_about_pivot;  // Of s and d.
 };
@@ -101,20 +109,12 @@ class Formula {
   __device__ Formula(const Job& job, const Block& block, int channel)
       : c1_(block.constant(job.k1)) {
     const auto [x, ref] = block.pivots(job, channel);
-    const float origin =
-        job.centred ? job.origin[int64_t{block.index} * job.channels + channel] : 0;
-    pivot_ = {x + ref + 2 * origin * block.scale, x - ref};
+    pivot_ = {x + ref, x - ref};
   }
 
   __device__ Window window(const Job& job, float4 sums) const {
-    Window w;
-    w.mean_about_pivot = {sums.x * job.norm, sums.y * job.norm};
-    w.mean = {w.mean_about_pivot.x + pivot_.x, w.mean_about_pivot.y + pivot_.y};
-    w.a_top = w.mean.y * w.mean.y;
-    w.a_bottom = fmaf(w.mean.x, w.mean.x, w.a_top + c1_);
-    w.b_top = fmaf(-w.mean_about_pivot.y, sums.y, sums.w);
-    w.b_bottom = fmaf(-w.mean_about_pivot.x, sums.x, sums.z) + w.b_top;
-    return w;
+    const float s = sums.x * job.norm, d = sums.y * job.norm, b_top = fmaf(-d, sums.y, sums.w);
+    return {{s + pivot_.x, d + pivot_.y}, {s, d}, c1_, b_top, fmaf(-s, sums.x, sums.z) + b_top};
   }
 
  private:

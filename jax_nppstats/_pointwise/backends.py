@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import jax
 
+from jax_nppstats import _extension
 from jax_nppstats._pointwise import fused, npp, xla
 from jax_nppstats._pointwise.request import Call, Request
 from jax_nppstats._primitive import refuse, require_cuda
@@ -40,7 +41,8 @@ def _fastest_on_cuda(call: Call) -> str:
     converts = any(image.dtype != call.dtype for image in call.images)
     if converts or fused.refusal(call) or _shares_a_pass(call) or _skips_most_bytes(call):
         return "xla"
-    return "xla" if fused.run_bytes(call) < _LEAST_RUN_BYTES else "fused"
+    is_long = fused.run_bytes(call) >= _LEAST_RUN_BYTES
+    return "fused" if is_long and _extension.kernels_can_run() else "xla"
 
 
 def compute(

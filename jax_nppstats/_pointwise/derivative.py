@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -10,12 +10,25 @@ import jax.numpy as jnp
 from jax.extend.core import Primitive
 from jax.interpreters import ad
 
-from jax_nppstats._images import common_dtype
+from jax_nppstats._images import common_dtype, convert
 from jax_nppstats._pointwise.metrics import DECIBELS, METRICS
 from jax_nppstats._pointwise.request import Call, Request
 from jax_nppstats._pointwise.slopes import Slopes
 from jax_nppstats._pointwise.statistics import take
 from jax_nppstats._primitive import bind, spread_like, standard_promotion
+
+
+def _settled(operands: Sequence[jax.Array], request: Request) -> list[jax.Array]:
+    """A maximum's gradient looks for the pixels that equal it, so both must read the same bits.
+
+    XLA would otherwise make the images afresh for each, and may round them differently.
+    """
+    has_maximum = any(statistic.reduction == "max" for statistic in request.statistics)
+    images = operands[: request.images]
+    return [
+        *(map(jax.lax.optimization_barrier, images) if has_maximum else images),
+        *operands[request.images :],
+    ]
 
 
 def jvp(
@@ -33,7 +46,7 @@ def jvp(
     alike = len({m.statistics for m in metrics}) == 1
     one_pass = alike and all(m.local for m in metrics) and not by_divisor
     extended = dataclasses.replace(request, metrics=names, beside_gradient=one_pass)
-    outputs = bind(primitive, *operands, batch_rank=batch_rank, request=extended)
+    outputs = bind(primitive, *_settled(operands, request), batch_rank=batch_rank, request=extended)
     values = dict(zip(names, outputs, strict=True))
 
     # Recomputed on the way back, so that nothing of an image's size is kept but the images.
@@ -51,16 +64,17 @@ def _tangents(
     tangents: Sequence[jax.Array | None],
     values: dict[str, jax.Array],
 ) -> list[jax.Array]:
-    call = Call(operands, batch_rank, request)
+    call = Call(_settled(operands, request), batch_rank, request)
     axes = call.layout.pixel_axes if request.per_channel else (-3, -2, -1)
     count = jnp.expand_dims(call.count(request.result_dtype), call.layout.pixel_axes)
-    slopes = _slopes(call, tangents, count, axes, values[request.metrics[0]])
+    images_move = any(tangent is not None for tangent in tangents[: request.images])
+    slopes = images_move and _slopes(call, tangents, count, axes, values[request.metrics[0]])
 
     results = []
     for name in request.metrics:
         metric, value = METRICS[name], values[name]
         result = jnp.zeros_like(value)
-        if any(tangent is not None for tangent in tangents[: request.images]):
+        if slopes:
             helpers = [jnp.expand_dims(values[helper], axes) for helper in metric.helpers]
             result += jnp.squeeze(metric.tangent(slopes, *helpers), axes)
         if name == "psnr" and call.data_range is not None and tangents[-1] is not None:
@@ -85,13 +99,14 @@ def _slopes(
 ) -> Slopes:
     dtype = common_dtype([*call.images, value])
 
-    def prepare(image: jax.Array | None) -> jax.Array:
+    def prepare(image: jax.Array | None, widen: Callable[..., jax.Array] = convert) -> jax.Array:
         if image is None:
             return jnp.zeros((1,) * call.images[0].ndim, dtype)
         image = spread_like(image, value, call.batch_rank)
-        image = take(image, call.request.channels, call.layout.channel_axis).astype(dtype)
+        image = widen(take(image, call.request.channels, call.layout.channel_axis), dtype)
         return image if call.keep is None else jnp.where(call.keep, image, 0)
 
     last = call.request.images - 1
     x, ref = prepare(call.images[0]), prepare(call.images[last])
-    return Slopes(x, ref, prepare(tangents[0]), prepare(tangents[last]), count, axes)
+    dx, dref = (prepare(tangents[k], jnp.astype) for k in (0, last))
+    return Slopes(x, ref, dx, dref, count, axes)

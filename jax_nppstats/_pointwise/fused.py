@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 
 from jax_nppstats._custom_call import custom_call
+from jax_nppstats._images import convert
 from jax_nppstats._pointwise.request import Call
 from jax_nppstats._pointwise.statistics import Statistic, take
 from jax_nppstats._primitive import is_static
@@ -125,7 +126,7 @@ def compute(call: Call) -> list[jax.Array]:
     dtype = call.request.result_dtype if narrow else jnp.float64
 
     images = [
-        image.astype(call.dtype).reshape(image.shape[: call.batch_rank] + view.shape)
+        convert(image, call.dtype).reshape(image.shape[: call.batch_rank] + view.shape)
         for image in call.images
     ]
     shape = (flags.bit_count(), len(view.planes), view.separate_channels, chunks)

@@ -8,6 +8,7 @@ from collections.abc import Iterable
 import jax
 import jax.numpy as jnp
 
+from jax_nppstats._images import convert
 from jax_nppstats._npp_call import call_npp
 from jax_nppstats._pointwise import npp_plan
 from jax_nppstats._pointwise.metrics import METRICS
@@ -92,7 +93,7 @@ def _operand(call: Call, view: View, image: jax.Array) -> jax.Array:
         image = jnp.stack([image.real, image.imag], -1)
     pairs = layout.pairs and view.copy != "components"
     shape = (*view.shape[:3], view.shape[3] * (1 + pairs))
-    return image.astype(view.dtype).reshape(image.shape[: call.batch_rank] + shape)
+    return convert(image, view.dtype).reshape(image.shape[: call.batch_rank] + shape)
 
 
 def _run(call: Call, readings: Iterable[Reading]) -> dict[Reading, jax.Array]:

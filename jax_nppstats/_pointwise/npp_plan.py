@@ -76,7 +76,7 @@ class Reading:
 
 @functools.cache
 def _symbols() -> frozenset[str]:
-    return frozenset(_extension.load().npp_symbols())
+    return frozenset(_extension.npp().symbols())
 
 
 def _views_in_place(call: Call, dtype: str) -> Iterator[View]:

@@ -1,13 +1,16 @@
 """The statistics that every pointwise metric is a formula of."""
 
+import itertools
 from collections.abc import Sequence
 from typing import Literal, NamedTuple, TypeAlias
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 Source: TypeAlias = Literal["difference", "reference", "relative"]
 Reduction: TypeAlias = Literal["sum", "squares", "max"]
+_MOST_SLICES = 4
 
 
 class Statistic(NamedTuple):
@@ -33,9 +36,11 @@ def as_bits(magnitudes: jax.Array) -> jax.Array:
 
 
 def take(array: jax.Array, indices: Sequence[int], axis: int = -1) -> jax.Array:
-    """Static indexing by slices, which XLA fuses and transposes without a gather or scatter."""
-    if list(indices) == list(range(indices[0], indices[0] + len(indices))):
-        return jax.lax.slice_in_dim(array, indices[0], indices[-1] + 1, axis=axis)
+    """Static indexing by distinct indices. A few slices fuse and transpose better than a gather."""
+    starts = [k for k, index in enumerate(indices) if k == 0 or index != indices[k - 1] + 1]
+    if len(starts) > _MOST_SLICES:
+        return jnp.take(array, np.asarray(indices), axis, mode="clip", unique_indices=True)
+    runs = (indices[start:end] for start, end in itertools.pairwise([*starts, len(indices)]))
     return jnp.concatenate(
-        [jax.lax.slice_in_dim(array, k, k + 1, axis=axis) for k in indices], axis
+        [jax.lax.slice_in_dim(array, run[0], run[-1] + 1, axis=axis) for run in runs], axis
     )

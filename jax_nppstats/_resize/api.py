@@ -11,8 +11,9 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from jax_nppstats import _arrays, _images
-from jax_nppstats._arrays import INFER, ChannelAxis
-from jax_nppstats._primitive import bind, is_static
+from jax_nppstats._arrays import INFER, Backend, ChannelAxis
+from jax_nppstats._primitive import bind, is_static, refuse
+from jax_nppstats._resize import fused
 from jax_nppstats._resize.primitive import resize_p
 from jax_nppstats._resize.taps import Request
 
@@ -26,6 +27,7 @@ def resize(
     border: Literal["replicate", "constant"] = "replicate",
     fill: float = 0,
     channel_axis: ChannelAxis = INFER,
+    backend: Backend = "auto",
 ) -> jax.Array:
     """Scales each image to `size`, keeping its type and layout. There is no antialiasing.
 
@@ -43,6 +45,7 @@ def resize(
       border: What lies outside the image: the edge pixel for "replicate", `fill` for "constant".
       fill: A number that the images' type can hold.
       channel_axis: As in `compare`.
+      backend: "fused" on an NVIDIA GPU, "xla" anywhere, or "auto" for the fastest.
 
     Raises:
       TypeError, ValueError: For bad input.
@@ -64,6 +67,7 @@ def resize(
         _arrays.as_choice("resize", "sampling", sampling, ("center", "top_left", "align_corners")),
         (math.nan if math.isnan(fill) else fill) if constant else None,  # One NaN, for jit's cache.
         _arrays.as_channel_axis("resize", channel_axis),
+        _arrays.as_backend("resize", backend),
     )
 
 
@@ -72,14 +76,14 @@ def _check_fill(fill: float, dtype: np.dtype) -> None:
         fits = not float(jnp.finfo(dtype).max) < abs(fill) < math.inf
     else:
         low, high = (0, 1) if dtype == np.bool_ else (np.iinfo(dtype).min, np.iinfo(dtype).max)
-        fits = low <= fill <= high
+        fits = low <= fill <= high and fill.is_integer()
     if not fits:
         raise ValueError(
-            f"resize: fill is {fill}, which {dtype} cannot hold; convert x to a wider type"
+            f"resize: fill is {fill}, which {dtype} cannot hold; convert x to a type that can"
         )
 
 
-@functools.partial(jax.jit, static_argnums=(1, 2, 3, 4, 5), inline=True)
+@functools.partial(jax.jit, static_argnums=(1, 2, 3, 4, 5, 6), inline=True)
 def _resize(
     x: Any,
     size: tuple[int, int],
@@ -87,12 +91,21 @@ def _resize(
     sampling: str,
     fill: float | None,
     channel_axis: ChannelAxis,
+    backend: str,
 ) -> jax.Array:
     images, layout = _images.check_real_images("resize", {"x": x}, channel_axis)
     if not is_static(layout.shape):
         raise ValueError(f"resize: only the batch axes of x may be symbolic, got {x.shape}")
     if fill is not None:
         _check_fill(fill, x.dtype)
-    request = Request((layout.height, layout.width), size, method, sampling, fill, layout.planar)
+    request = Request(
+        (layout.height, layout.width), size, method, sampling, fill, layout.planar, backend
+    )
+    if backend in ("npp", "fused"):
+        refuse(
+            "resize",
+            backend,
+            "has no resize" if backend == "npp" else fused.refusal(images["x"], request),
+        )
     (result,) = bind(resize_p, images["x"], batch_rank=images["x"].ndim - 3, request=request)
     return _images.in_given_layout("resize", result, x.shape, channel_axis)

@@ -13,12 +13,24 @@ _LEAST_ROW_VALUES = 32  # Fewer leave lanes of a warp idle.
 _MAX_ROW_VALUES = 2**29 - 1
 
 
+def _channels_in_a_row(image: jax.Array, request: Request) -> int:
+    return 1 if request.planar else image.shape[-1]
+
+
+def refusal(image: jax.Array, request: Request) -> str | None:
+    """Why the kernels cannot serve a call, if they cannot."""
+    if image.dtype.name not in _TYPES:
+        return f"takes {', '.join(_TYPES)}, not {image.dtype}"
+    width = max(request.source[1], request.target[1])
+    if width * _channels_in_a_row(image, request) > _MAX_ROW_VALUES:
+        return f"takes rows of up to {_MAX_ROW_VALUES} values"
+    return None
+
+
 def is_faster(image: jax.Array, request: Request) -> bool:
-    """Whether the kernels can serve a call, and beat XLA at it."""
+    """Than XLA."""
     (height, width), (new_height, new_width) = request.source, request.target
-    channels = 1 if request.planar else image.shape[-1]
-    if image.dtype.name not in _TYPES or max(width, new_width) * channels > _MAX_ROW_VALUES:
-        return False
+    channels = _channels_in_a_row(image, request)
     if request.transposed:
         # The kernel loops over all readers of a pixel, where XLA takes the axes in turn.
         few_readers = max(new_height / height, new_width / width) <= _MAX_ENLARGEMENT

@@ -7,7 +7,8 @@ from typing import Any
 import jax
 from jax.interpreters import ad
 
-from jax_nppstats._primitive import batched_primitive, bind, sum_to
+from jax_nppstats import _extension
+from jax_nppstats._primitive import batched_primitive, bind, require_cuda, sum_to
 from jax_nppstats._resize import fused, xla
 from jax_nppstats._resize.taps import Request
 
@@ -16,7 +17,11 @@ def _compute(
     operands: Sequence[jax.Array], batch_rank: int, request: Request, cuda: bool
 ) -> list[jax.Array]:
     (image,) = operands
-    if cuda and fused.is_faster(image, request):
+    if request.backend == "fused":
+        require_cuda("resize", "fused", cuda)
+    serves = cuda and request.backend == "auto" and not fused.refusal(image, request)
+    gains = serves and fused.is_faster(image, request) and _extension.kernels_can_run()
+    if gains or request.backend == "fused":
         return [fused.compute(image, batch_rank, request)]
     return [xla.transpose(image, request) if request.transposed else xla.resize(image, request)]
 

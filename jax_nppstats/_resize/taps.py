@@ -21,6 +21,7 @@ class Request:
     sampling: str
     fill: float | None  # None repeats the edge.
     planar: bool
+    backend: str
     transposed: bool = False
 
     def result_of(self, image: Any) -> jax.ShapeDtypeStruct:

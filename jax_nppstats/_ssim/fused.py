@@ -1,18 +1,17 @@
 """SSIM and its gradient from the kernels in csrc/ssim, one call for each scale."""
 
-import functools
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 
 from jax_nppstats import _extension
 from jax_nppstats._custom_call import custom_call
-from jax_nppstats._images import common_dtype
+from jax_nppstats._images import common_dtype, convert
 from jax_nppstats._primitive import batch_shape, is_static, over_batch
+from jax_nppstats._ssim.moments import with_coarser
 from jax_nppstats._ssim.request import Request
-from jax_nppstats._ssim.xla import halve
 
 _READ_AS_THEY_ARE = ("uint8", "uint16", "float16", "bfloat16", "float32")
 _EXACT_IN_FLOAT32 = ("bool", "int8", "int16")
@@ -35,6 +34,13 @@ def refusal(operands: Sequence[Any], request: Request) -> str | None:
     return None
 
 
+class _Image(NamedTuple):
+    """At one scale. A coarser one has residuals, which are written only where values are large."""
+
+    values: jax.Array
+    residuals: jax.Array | None = None
+
+
 class _Pyramid:
     """The images at each scale, which the forward kernel makes as it goes."""
 
@@ -42,28 +48,28 @@ class _Pyramid:
         self.batch_rank, self.request = batch_rank, request
         x, ref, data_range = operands
         if x.dtype != ref.dtype or x.dtype.name not in _READ_AS_THEY_ARE:
-            x, ref = x.astype(jnp.float32), ref.astype(jnp.float32)
-        self.images = [(x, ref)]
-        self.data_range, self.origin = data_range.astype(jnp.float32), []
-        if request.scales > 1:
-            origin = (ref[..., 0, 0] if request.planar else ref[..., 0, 0, :]).astype(jnp.float32)
-            self.origin = [origin]
+            x, ref = convert(x, jnp.float32), convert(ref, jnp.float32)
+        self.images = [(_Image(x), _Image(ref))]
+        self.data_range = data_range.astype(jnp.float32)
 
     def call(
         self,
         target: str,
         level: int,
-        images: Sequence[jax.Array],
+        images: Sequence[_Image],
         shapes: Sequence[Sequence[int]],
         *cotangent: jax.Array,
     ) -> list[jax.Array]:
         request = self.request
-        batch = batch_shape([*images, self.data_range, *cotangent], self.batch_rank)
-        # The kernels broadcast only their first three operands.
-        whole = [over_batch(a, batch) for a in (*self.origin, *cotangent)]
+        operands = [*(image.values for image in images), self.data_range]
+        operands += [image.residuals for image in images if image.residuals is not None]
+        batch = batch_shape([*operands, *cotangent], self.batch_rank)
         return custom_call(
             target,
-            [*images, self.data_range, *whole],
+            [
+                *operands,
+                *(over_batch(a, batch) for a in cotangent),
+            ],  # The kernels do not broadcast it.
             [jax.ShapeDtypeStruct(tuple(shape), jnp.float32) for shape in shapes],
             batch_rank=self.batch_rank,
             planar=request.planar,
@@ -72,25 +78,25 @@ class _Pyramid:
             k1=request.k1,
             k2=request.k2,
             luminance=level == request.scales - 1,
-            centred=level > 0,
+            coarser=level > 0,
             map=request.map,
         )
 
     def score(self, level: int) -> jax.Array:
         """Also makes the next scale, if there is one."""
         images, request = self.images[level], self.request
-        windows, layout = request.windows(images[0]), request.layout(images[0])
+        windows, layout = request.windows(images[0].values), request.layout(images[0].values)
         halved = layout.resized(((layout.height + 1) // 2, (layout.width + 1) // 2))
-        count = _extension.load().ssim_sums_per_channel(
+        count = _extension.kernels().ssim_sums_per_channel(
             windows.height, windows.width, windows.channels, request.planar, len(request.weights)
         )
-        coarser = [halved.shape] * 2 if level < request.scales - 1 else []
+        coarser = [halved.shape] * 4 if level < request.scales - 1 else []
         sums, *halves = self.call(
             "nppstats_ssim", level, images, [(windows.channels, count), *coarser]
         )
         if halves:
-            self.images.append((halves[0], halves[1]))
-        return 1 - jnp.maximum(jnp.sum(sums, -1, jnp.float64), 0) / windows.pixels
+            self.images.append((_Image(*halves[::2]), _Image(*halves[1::2])))
+        return jnp.clip(1 - jnp.sum(sums, -1, jnp.float64) / windows.pixels, -1, 1)
 
 
 def similarity(operands: Sequence[jax.Array], batch_rank: int, request: Request) -> jax.Array:
@@ -111,7 +117,7 @@ def image_gradients(
 
     gradients: list[jax.Array] = []
     for level, images in reversed(list(enumerate(pyramid.images))):
-        layout, windows = request.layout(images[0]), request.windows(images[0])
+        layout, windows = request.layout(images[0].values), request.windows(images[0].values)
         weight = cotangent if request.map else cotangent[..., level, :] / windows.pixels
         # SSIM is symmetric, so the kernel need only know the gradient by its first image.
         ordered = images[::-1] if request.moving == (1,) else images
@@ -119,6 +125,6 @@ def image_gradients(
         own = pyramid.call(
             "nppstats_ssim_gradient", level, ordered, shapes, weight.astype(jnp.float32)
         )
-        spread = jax.linear_transpose(functools.partial(halve, axes=layout.pixel_axes), own[0])
-        gradients = [a + spread(b)[0] for a, b in zip(own, gradients, strict=False)] or own
+        pairs = zip(own, gradients, strict=False)
+        gradients = [with_coarser(*pair, layout.pixel_axes) for pair in pairs] or own
     return gradients

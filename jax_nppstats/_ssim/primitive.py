@@ -14,6 +14,7 @@ import jax.numpy as jnp
 from jax.extend.core import Primitive
 from jax.interpreters import ad
 
+from jax_nppstats import _extension
 from jax_nppstats._images import working_dtype
 from jax_nppstats._primitive import (
     batch_shape,
@@ -32,7 +33,9 @@ Arrays = Sequence[jax.Array]
 def _fuses(operands: Arrays, request: Request) -> bool:
     if request.backend == "fused":
         require_cuda(request.function, "fused", request.on_cuda)
-    return request.on_cuda and request.backend != "xla" and fused.refusal(operands, request) is None
+        return True
+    serves = request.on_cuda and request.backend == "auto" and not fused.refusal(operands, request)
+    return serves and _extension.kernels_can_run()
 
 
 def _of_some(function: Callable[[Arrays], Any], arguments: Arrays, some: Sequence[int]) -> Any:
@@ -55,13 +58,9 @@ def _push(operands: Arrays, _: int, request: Request) -> list[jax.Array]:
 
 
 def _pull(operands: Arrays, batch_rank: int, request: Request) -> list[jax.Array]:
-    *primals, cotangent = operands
-    batch, dtype = batch_shape(operands, batch_rank), working_dtype(primals[:2])
-    form = _of_some(functools.partial(xla.similarity, request=request), primals, request.moving)
-    _, backward = jax.vjp(
-        form, *(over_batch(primals[k].astype(dtype), batch) for k in request.moving)
-    )
-    return list(backward(over_batch(cotangent, batch)))
+    batch = batch_shape(operands, batch_rank)
+    *primals, cotangent = (over_batch(operand, batch) for operand in operands)
+    return xla.gradients(primals, cotangent, request)
 
 
 def _value_types(operands: Arrays, request: Request) -> list[jax.ShapeDtypeStruct]:

@@ -40,6 +40,10 @@ class Request:
     def operand_count(self) -> int:
         return 3 + self.masked
 
+    @property
+    def padding(self) -> int:
+        return len(self.weights) // 2 if self.padded else 0
+
     def layout(self, image: Any) -> Layout:
         return Layout.of(image.shape, self.planar)
 

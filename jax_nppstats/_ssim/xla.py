@@ -5,7 +5,7 @@ It is written in s = x + ref and d = x - ref, as
 which takes four blurs and not five, and gives exactly 1 for equal images.
 """
 
-import functools
+import dataclasses
 import math
 from collections.abc import Sequence
 
@@ -13,142 +13,192 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jax_nppstats._images import working_dtype
+from jax_nppstats._images import convert, working_dtype
 from jax_nppstats._primitive import standard_promotion
+from jax_nppstats._ssim import moments, strips
+from jax_nppstats._ssim.moments import Pair, Patches, Windows, framed, inside
 from jax_nppstats._ssim.request import Request
-
-_PIXELS = (-2, -1)
-
-
-def halve(image: jax.Array, axes: Sequence[int]) -> jax.Array:
-    """2x2 means. An odd side repeats its last row or column."""
-    for axis in (axis % image.ndim for axis in axes):
-        odd = [(0, size % 2 if k == axis else 0) for k, size in enumerate(image.shape)]
-        image = jnp.pad(image, odd, "edge")
-        image = image.reshape(
-            *image.shape[:axis], image.shape[axis] // 2, 2, *image.shape[axis + 1 :]
-        )
-        image = jnp.sum(image, axis + 1) / 2
-    return image
+from jax_nppstats._ssim.strips import Strip
 
 
-def _blur(planes: list[jax.Array], weights: Sequence[float]) -> list[jax.Array]:
-    """Shifted sums, since a convolution on a GPU may round to TF32, and is slower."""
-
-    def along(plane: jax.Array, axis: int) -> jax.Array:
-        size = plane.shape[axis] - len(weights) + 1
-        taps = (w * lax.slice_in_dim(plane, k, k + size, axis=axis) for k, w in enumerate(weights))
-        return functools.reduce(jnp.add, taps)
-
-    # Without the barrier XLA would redo the first pass for each tap of the second.
-    planes = lax.optimization_barrier([along(plane, -2) for plane in planes])
-    return [along(plane, -1) for plane in planes]
-
-
-def _as_planes(image: jax.Array) -> jax.Array:
+def _stored_as_planes(planes: jax.Array) -> jax.Array:
     """Unless made to flatten them, XLA keeps the channels last in memory, which is far slower."""
-    planes = jnp.moveaxis(image, -1, -3)
     flat = planes.reshape(*planes.shape[:-3], math.prod(planes.shape[-3:]))
     return lax.optimization_barrier(flat).reshape(planes.shape)
 
 
-def _exact_parts(image: jax.Array, dtype: jnp.dtype) -> list[jax.Array]:
-    """Floats that add up to the image. One float32 cannot hold a 32-bit integer."""
-    if image.dtype.name not in ("int32", "uint32"):
-        return [image.astype(dtype)]
-    return [(image >> 8 << 8).astype(dtype), (image & 255).astype(dtype)]
+def _unit_factor(data_range: jax.Array) -> jax.Array:
+    """About 1 / data_range, and a power of two, so that scaling rounds nothing."""
+    limits = jnp.finfo(data_range.dtype)
+    exponent = lax.stop_gradient(data_range).view(f"int{limits.bits}") >> limits.nmant
+    opposite = jnp.maximum(2 * (limits.maxexp - 1) - exponent, 1)
+    return (opposite << limits.nmant).view(data_range.dtype)
 
 
-def _typical(values: jax.Array, keep: jax.Array | None) -> jax.Array:
-    """The mean of each plane. Moments are taken about it, so that an offset costs no precision."""
-    values = lax.stop_gradient(values)
-    usable = jnp.isfinite(values) if keep is None else jnp.isfinite(values) & keep
-    share = 1 / jnp.asarray(values.shape[-2] * values.shape[-1], values.dtype)
-    total, weight = lax.reduce(
-        [jnp.where(usable, values * share, 0), jnp.where(usable, share, 0)],
-        [jnp.zeros((), values.dtype)] * 2,
-        lambda a, b: [a[0] + b[0], a[1] + b[1]],
-        [values.ndim - 1],
-    )
-    mean = jnp.sum(total, -1) / jnp.maximum(jnp.sum(weight, -1), share)
-    return mean[..., None, None]
+def _squarable(x: jax.Array, ref: jax.Array, scale: jax.Array) -> Pair:
+    """Scaled, and clamped to where squares fit; NaN where that would hide how the two differ."""
+    limit = 2.0 ** (jnp.finfo(scale.dtype).maxexp // 2 - 8)
+    is_hidden = (jnp.minimum(abs(x), abs(ref)) * scale > limit) & (x != ref)
+
+    def clamped(image: jax.Array) -> jax.Array:
+        beyond = jnp.where(is_hidden | jnp.isinf(image), jnp.nan, jnp.sign(image) * limit)
+        return jnp.where(abs(image) * scale <= limit, image * scale, beyond)
+
+    return clamped(x), clamped(ref)
 
 
-def _sum_and_difference(
-    x: jax.Array, ref: jax.Array, scale: jax.Array, keep: jax.Array | None, padding: int
-) -> tuple[list[jax.Array], list[jax.Array]]:
-    """Returns s and d about their pivots, and the pivots, all in units of the data range."""
-    xs, refs = _exact_parts(x, scale.dtype), _exact_parts(ref, scale.dtype)
-    middle, offset = _typical(xs[0] / 2 + refs[0] / 2, keep), _typical(xs[0] - refs[0], keep)
-    border = [(0, 0)] * (x.ndim - 2) + [(padding, padding)] * 2
-    xs, refs = ([jnp.pad(part, border) for part in parts] for parts in (xs, refs))
-    s, d = (xs[0] - middle) + (refs[0] - middle), xs[0] - refs[0] - offset
-    if len(xs) > 1:
-        s, d = s + (xs[1] + refs[1]), d + (xs[1] - refs[1])
-    planes = [(plane if keep is None else jnp.where(keep, plane, 0)) * scale for plane in (s, d)]
-    return planes, [2 * (middle * scale), offset * scale]
+def _pixels(x: jax.Array, ref: jax.Array, scale: jax.Array) -> Patches:
+    offset: Pair = ()
+    if x.dtype.name in ("int32", "uint32"):  # One float32 cannot hold them.
+        low_bits = ((image & 255).astype(scale.dtype) * scale for image in (x, ref))
+        offset, x, ref = moments.sum_and_difference(*low_bits), x >> 8 << 8, ref >> 8 << 8
+    return Patches(_squarable(convert(x, scale.dtype), convert(ref, scale.dtype), scale), offset)
 
 
-def _deficit(
-    planes: list[jax.Array],
-    pivots: list[jax.Array],
-    keep: jax.Array | None,
-    request: Request,
-    luminance: bool,
-) -> jax.Array:
-    """1 - SSIM of each window, and 0 where the mask drops its centre."""
-    # The CPU is faster storing what goes into a blur and comes out; a GPU, fusing it.
-    store = (lambda arrays: arrays) if request.on_cuda else lax.optimization_barrier
-    s, d = store(planes)
-    extra = [] if keep is None else [keep.astype(s.dtype)]
-    moments = store(_blur([s, d, s * s, d * d, *extra], request.weights))
-    if keep is not None:
-        renormalise = 1 / jnp.where(_centres(keep, request), moments.pop(), 1)
-        moments = [moment * renormalise for moment in moments]
-    s_mean, d_mean, s_squares, d_squares = moments
-
-    d_variance = d_squares - d_mean * d_mean
-    # Rounding can leave it just below 0. Only the value is mended; the gradient was right.
-    d_variance -= lax.stop_gradient(jnp.minimum(d_variance, 0))
-    deficit = 2 * d_variance / (s_squares - s_mean * s_mean + d_variance + 2 * request.k2**2)
-    if luminance:
-        s_level, d_level = (s_mean + pivots[0]) ** 2, (d_mean + pivots[1]) ** 2
-        deficit += 2 * d_level / (s_level + d_level + 2 * request.k1**2) * (1 - deficit)
-    return deficit if keep is None else jnp.where(_centres(keep, request), deficit, 0)
+def _factor(of_s: jax.Array, of_d: jax.Array, constant: jax.Array) -> jax.Array:
+    return 1 - 2 * of_d / (of_s + of_d + 2 * constant**2)
 
 
-def _centres(keep: jax.Array, request: Request) -> jax.Array:
-    margin = len(request.weights) // 2
-    return keep[..., margin : keep.shape[-2] - margin, margin : keep.shape[-1] - margin]
+def _within_one(values: jax.Array) -> jax.Array:
+    """Rounding can leave them just outside. Only the value is mended; the gradient was right."""
+    return values + lax.stop_gradient(jnp.clip(values, -1, 1) - values)
 
 
-def _mean(deficit: jax.Array, centres: jax.Array | None) -> jax.Array:
-    if centres is None:
-        return jnp.mean(jnp.mean(deficit, -1), -1)
-    count = jnp.sum(jnp.sum(centres, -1, deficit.dtype), -1)
-    return jnp.where(count > 0, jnp.sum(jnp.sum(deficit, -1), -1) / jnp.maximum(count, 1), jnp.nan)
+@dataclasses.dataclass(frozen=True)
+class _Scale:
+    """The pixels at one scale, as planes, in units in which the data range is `span`."""
+
+    pixels: Patches
+    span: jax.Array
+    has_luminance: bool
+    request: Request
+
+    @property
+    def _halo(self) -> int:
+        return len(self.request.weights) - 1
+
+    @property
+    def _shape(self) -> tuple[int, ...]:
+        """Of the windows."""
+        *planes, height, width = self.pixels.anchor[0].shape
+        return (*planes, height - self._halo, width - self._halo)
+
+    @property
+    def count(self) -> jax.Array:
+        """Of the windows that count in each plane."""
+        if self.pixels.weight is None:
+            return jnp.asarray(math.prod(self._shape[-2:]), self.span.dtype)
+        return inside(self.pixels.weight, self._halo // 2).sum(-1).sum(-1)
+
+    def _windows(self, strip: Strip, stores: bool = False) -> Windows:
+        pixels = lax.optimization_barrier(strip.of(self.pixels, self._halo))
+        return Windows(pixels, self.request.weights, stores)
+
+    def _counted(self, strip: Strip, values: jax.Array) -> jax.Array:
+        counts = strip.is_fresh()
+        if self.pixels.weight is not None:
+            counts &= inside(strip.of(self.pixels.weight, self._halo), self._halo // 2) != 0
+        return jnp.where(counts, values, 0)
+
+    def _formula(self, means: Pair, variances: Pair, span: jax.Array) -> jax.Array:
+        values = _factor(variances[0], variances[1], self.request.k2 * span)
+        if self.has_luminance:
+            values *= _factor(means[0] ** 2, means[1] ** 2, self.request.k1 * span)
+        return values
+
+    def _values(self, strip: Strip) -> jax.Array:
+        return self._formula(*self._windows(strip).moments(), self.span)
+
+    def map(self) -> jax.Array:
+        def of_strip(strip: Strip) -> jax.Array:
+            return self._counted(strip, _within_one(self._values(strip)))
+
+        return strips.total(of_strip, self._shape, self.request.on_cuda)
+
+    def mean(self) -> jax.Array:
+        def deficit_of_rows(strip: Strip) -> jax.Array:
+            deficits = self._counted(strip, 1 - self._values(strip))
+            if (
+                not self.request.on_cuda
+            ):  # A CPU's sum would take in the formula, and store its taps.
+                deficits = lax.optimization_barrier(deficits)
+            return deficits.sum(-1, keepdims=True)
+
+        deficit = strips.total(deficit_of_rows, self._shape, self.request.on_cuda).sum((-2, -1))
+        mean = _within_one(1 - deficit / jnp.maximum(self.count, 1))
+        return jnp.where(self.count > 0, mean, jnp.nan)
+
+    def gradients(self, weight: jax.Array) -> list[jax.Array]:
+        """Of the windows' weighted sum, by each moving operand. That by `span` is for each row."""
+
+        def of_strip(strip: Strip) -> list[jax.Array]:
+            windows = self._windows(strip, stores=True)
+            means, variances = windows.moments()
+            spans = jnp.broadcast_to(self.span, means[0].shape)
+            slopes = jax.grad(lambda a: self._formula(*a).sum())((means, variances, spans))
+            own = strip.of(weight) if self.request.map else weight
+            *by_moments, by_span = jax.tree.map(lambda a: self._counted(strip, own * a), slopes)
+            gradients = [*windows.gradients(*by_moments), by_span.sum(-1, keepdims=True)]
+            return [gradients[k] for k in self.request.moving]
+
+        return strips.total(of_strip, self._shape, self.request.on_cuda)
+
+
+def _pyramid(operands: Sequence[jax.Array], request: Request) -> tuple[list[_Scale], jax.Array]:
+    """The scales, finest first, and what the images were multiplied by."""
+    x, ref, data_range, *mask = operands
+    if not request.planar:
+        x, ref = jnp.moveaxis(x, -1, -3), jnp.moveaxis(ref, -1, -3)
+    data_range = data_range.astype(working_dtype([x, ref]))[..., None, None, None]
+    factor = _unit_factor(data_range)
+    pixels = _pixels(x, ref, factor)
+    if mask:
+        keep = mask[0][..., None, :, :] != 0
+        pixels = jax.tree.map(lambda plane: jnp.where(keep, plane, 0), pixels)
+        pixels = dataclasses.replace(pixels, weight=keep.astype(factor.dtype))
+    levels = [framed(jax.tree.map(_stored_as_planes, pixels), request.padding)]
+    while len(levels) < request.scales:
+        levels.append(lax.optimization_barrier(moments.coarser(levels[-1])))
+    return [_Scale(one, data_range * factor, one is levels[-1], request) for one in levels], factor
 
 
 @standard_promotion()
 def similarity(operands: Sequence[jax.Array], request: Request) -> jax.Array:
-    x, ref, data_range, *mask = operands
-    if not request.planar:
-        x, ref = _as_planes(x), _as_planes(ref)
-    keep = mask[0][..., None, :, :] != 0 if mask else None
-    centres = None if keep is None else _centres(keep, request)
-    scale = 1 / data_range.astype(working_dtype([x, ref]))[..., None, None, None]
-    padding = len(request.weights) // 2 if request.padded else 0
-    planes, pivots = _sum_and_difference(x, ref, scale, keep, padding)
-
+    scales, _ = _pyramid(operands, request)
     if request.map:
-        values = 1 - _deficit(planes, pivots, keep, request, luminance=True)
-        values = values if centres is None else jnp.where(centres, values, 0)
-        return (values if request.planar else jnp.moveaxis(values, -3, -1)).astype(
-            request.result_dtype
-        )
-    factors = []
-    for level in range(request.scales):
-        planes = [halve(plane, _PIXELS) for plane in planes] if level else planes
-        deficit = _deficit(planes, pivots, keep, request, luminance=level == request.scales - 1)
-        factors.append(1 - _mean(deficit, centres))
-    return jnp.stack(factors, -2).astype(request.result_dtype)
+        values = scales[0].map() if request.planar else jnp.moveaxis(scales[0].map(), -3, -1)
+    else:
+        values = jnp.stack([scale.mean() for scale in scales], -2)
+    return values.astype(request.result_dtype)
+
+
+@standard_promotion()
+def gradients(
+    operands: Sequence[jax.Array], cotangent: jax.Array, request: Request
+) -> list[jax.Array]:
+    """By the operands that `request.moving` names."""
+    scales, factor = _pyramid(operands, request)
+    cotangent = cotangent.astype(factor.dtype)
+    if request.map:
+        weights = [cotangent if request.planar else jnp.moveaxis(cotangent, -1, -3)]
+    else:
+        shares = (cotangent[..., k, :] / jnp.maximum(s.count, 1) for k, s in enumerate(scales))
+        weights = [share[..., None, None] for share in shares]
+
+    def by_image(by_scale: Sequence[jax.Array]) -> jax.Array:
+        total = by_scale[-1]
+        for own in reversed(by_scale[:-1]):
+            total = moments.with_coarser(
+                lax.optimization_barrier(own), lax.optimization_barrier(total), (-2, -1)
+            )
+        total = lax.optimization_barrier(inside(total, request.padding) * factor)
+        return total if request.planar else jnp.moveaxis(_stored_as_planes(total), -3, -1)
+
+    def by_range(by_scale: Sequence[jax.Array]) -> jax.Array:
+        return factor[..., 0, 0, 0] * sum(own.sum((-3, -2, -1)) for own in by_scale)
+
+    by_operand = zip(*map(_Scale.gradients, scales, weights), strict=True)
+    return [
+        (by_image if k < 2 else by_range)(a)
+        for k, a in zip(request.moving, by_operand, strict=True)
+    ]

@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
+from jax_nppstats._images import convert
 from jax_nppstats._pointwise.request import Call
 from jax_nppstats._pointwise.statistics import Source, Statistic
 
@@ -12,7 +13,7 @@ def widen(call: Call, image: jax.Array) -> jax.Array:
     if call.layout.pairs:
         return lax.complex(image[..., 0].astype(jnp.float64), image[..., 1].astype(jnp.float64))
     if jnp.issubdtype(call.dtype, jnp.inexact):
-        return image.astype(jnp.promote_types(call.dtype, jnp.float32))
+        return convert(image, jnp.promote_types(call.dtype, jnp.float32))
     return image.astype(jnp.uint8) if call.dtype == bool else image
 
 
