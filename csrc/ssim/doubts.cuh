@@ -9,10 +9,25 @@ namespace nppstats::ssim {
 // weigh more, since their error is not scaled by 1 - SSIM.
 __device__ inline float squares(float4 sums) { return fmaf(4, sums.w, sums.z); }
 
-// Whether a window is within 1e-3. Where the constant outweighs the variances, 1 - SSIM is small.
-__device__ inline bool is_accurate(const Job& job, float4 sums, const Window& w, float c2) {
-  return squares(sums) < job.most_cancellation * fmaf(3 / job.norm, c2, w.b_bottom);
-}
+// Judges whether each window of a run is within 1e-3.
+class MapAudit {
+ public:
+  // Where the constant outweighs the variances, 1 - SSIM is small, and so is its error.
+  __device__ MapAudit(const Job& job, const Block& block)
+      : allowance_(3 * job.most_cancellation * block.constant(job.k2) * reciprocal(job.norm)) {}
+
+  __device__ void add(const Job& job, bool counts, float4 sums, const Window& w) {
+    const float excess = fmaf(-job.most_cancellation, w.b_bottom, squares(sums));
+    const int worse = max(worst_, __float_as_int(excess));  // As bits, a NaN beats any number.
+    worst_ = counts ? worse : worst_;
+  }
+
+  __device__ bool passes() const { return __int_as_float(worst_) < allowance_; }
+
+ private:
+  float allowance_;
+  int worst_ = 0;
+};
 
 // Judges the windows of a run by their mean, which is cheaper, and enough where they are added up.
 class Audit {
@@ -30,7 +45,7 @@ class Audit {
   }
 
   __device__ bool passes(const Job& job) const {
-    return cancellation_ <= 4 * job.most_cancellation * __popc(windows_);
+    return cancellation_ <= 6 * job.most_cancellation * __popc(windows_);
   }
 
  private:

@@ -59,9 +59,11 @@ __device__ Block again(const Job& job, const Block& block) {
   return {job, job.windows, 0, first, first + block.steps};
 }
 
-// Redoes the doubted runs, and returns their total.
+// Redoes the doubted runs, and returns their total. Inlined, it would slow the quick loop.
 template <int kWindow, Output kOutput>
-__device__ float redo(const Job& job, const Block& block, const Doubts& doubts, float4* shared) {
+__device__ __noinline__ float redo(const Job& parameter, const Block block, const Doubts& doubts) {
+  extern __shared__ float4 shared[];
+  const Job job = parameter;  // In registers, or each store would have it read again.
   const Column column = input_column<kWindow>(job, block);
   const Run run(job, block);
   float total = 0;
@@ -110,7 +112,7 @@ __device__ void score(const Job& job, const Block& block, float4* buffers) {
   float4 *shared = buffers, *other = buffers + job.tiling.buffer_size();
   float total = 0;
   Doubts doubts;
-  bool needs_residuals = false;
+  bool has_doubts = false, needs_residuals = false;
   for (int done = 0; done < block.height; done += kRun) {
     if (column.active) vertical.step(job, column, shared, [](int, float4) {});
     if (loads_late) __barrier_sync(0);  // Unlike __syncthreads, it may be met from two places.
@@ -120,22 +122,23 @@ __device__ void score(const Job& job, const Block& block, float4* buffers) {
     if (outputs > 0 && done + run.row < block.height) {
       float sum = 0;
       Audit audit(outputs);
-      bool all_accurate = true;
+      MapAudit map_audit(job, block);
       blur_across<kWindow>(job, shared + run.slot, [&](int k, float4 sums) {
         const Window w = formula.window(job, sums);
         const float top = deficit_top<kOutput>(w), scale = reciprocal(w.b_bottom);
         if constexpr (kOutput == kMap) {
           other[run.slot + k].x = fmaf(-2, __saturatef(top * scale), 1);
-          all_accurate &= is_accurate(job, sums, w, block.constant(job.k2)) | !(outputs >> k & 1);
+          map_audit.add(job, outputs >> k & 1, sums, w);
         }
         if (k == 0) audit.check_for_bias(sums, w);
         audit.add(k, sums, w);
         sum = outputs >> k & 1 ? fmaf(top, scale, sum) : sum;
       });
-      if (kOutput == kMap ? all_accurate : audit.passes(job)) {
+      if (kOutput == kMap ? map_audit.passes() : audit.passes(job)) {
         total += 2 * sum;
       } else {
         doubts.add(done / kRun);
+        has_doubts = true;
       }
     }
 
@@ -149,9 +152,11 @@ __device__ void score(const Job& job, const Block& block, float4* buffers) {
       shared = other, other = used;
     }
   }
-  if (doubts.any()) total += redo<kWindow, kOutput>(job, again(job, block), doubts, buffers);
-  if (kOutput == kSumsAndHalves && __syncthreads_or(needs_residuals)) {
-    halve_with_residuals(job, again(job, block));
+  if (__syncthreads_or(has_doubts || needs_residuals)) {
+    const Block same = again(job, block);
+    total += redo<kWindow, kOutput>(job, same, doubts);
+    if (kOutput == kSumsAndHalves && __syncthreads_or(needs_residuals))
+      halve_with_residuals(job, same);
   }
   if constexpr (kOutput != kMap) store_sums(job, block, total, reinterpret_cast<float*>(buffers));
 }

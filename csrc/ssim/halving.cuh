@@ -44,6 +44,7 @@ __device__ bool halve_rows(const Job& job, const Block& block, int top, int bott
     for (int k = 0; k < kRows; ++k) {
       const float* v = values + 4 * k;
       float mean = ((v[0] + v[1]) + (v[2] + v[3])) * before * after;
+      greatest = fmaxf(greatest, fabsf(mean));
       if constexpr (kResiduals) {
         double sum = 0;
 #pragma unroll
@@ -60,10 +61,8 @@ __device__ bool halve_rows(const Job& job, const Block& block, int top, int bott
       }
       if (k < rows) *step_by(job.images_out[second] + start, k, stride) = mean;
     }
-#pragma unroll
-    for (const float value : values) greatest = fmaxf(greatest, fabsf(value));
   }
-  return greatest * block.scale > block.large(job) / 2;
+  return greatest * (integers ? 0x1p-22f : block.scale) > block.large(job) / 2;
 }
 
 // The same for a step. The last one also takes the rows below the last window's first.

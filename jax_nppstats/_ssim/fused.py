@@ -10,7 +10,7 @@ from jax_nppstats import _extension
 from jax_nppstats._custom_call import custom_call
 from jax_nppstats._images import common_dtype, convert
 from jax_nppstats._primitive import batch_shape, is_static, over_batch
-from jax_nppstats._ssim.moments import with_coarser
+from jax_nppstats._ssim.halving import with_coarser
 from jax_nppstats._ssim.request import Request
 
 _READ_AS_THEY_ARE = ("uint8", "uint16", "float16", "bfloat16", "float32")

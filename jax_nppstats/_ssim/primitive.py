@@ -110,7 +110,7 @@ def _value_jvp(operands: Arrays, tangents: Arrays, *, batch_rank: int, request: 
     linear = dataclasses.replace(request, moving=_moving(tangents))
     moved = [tangents[k] for k in linear.moving]
     return (
-        bind(ssim_p, *operands, batch_rank=batch_rank, request=request),
+        bind(ssim_p, *operands, batch_rank=batch_rank, request=linear),
         bind(ssim_jvp_p, *operands, *moved, batch_rank=batch_rank, request=linear),
     )
 

@@ -18,7 +18,8 @@ class Request:
     Attributes:
       weights: The window along one axis.
       padded: Whether the images are surrounded by zeros, or the windows stay inside.
-      moving: For a derivative, the positions of the operands that it is taken by.
+      moving: For a derivative, and the value beside one, the positions of the operands that it is
+        taken by.
       on_cuda: Set while lowering for CUDA.
     """
 
@@ -41,8 +42,12 @@ class Request:
         return 3 + self.masked
 
     @property
+    def margin(self) -> int:
+        return len(self.weights) // 2
+
+    @property
     def padding(self) -> int:
-        return len(self.weights) // 2 if self.padded else 0
+        return self.margin if self.padded else 0
 
     def layout(self, image: Any) -> Layout:
         return Layout.of(image.shape, self.planar)

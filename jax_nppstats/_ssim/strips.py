@@ -1,62 +1,40 @@
 """Takes rows of windows a few at a time, so that a CPU reuses memory that is in its cache.
 
-Fresh memory for each array of an image's size would cost it several times the arithmetic.
+Fresh memory for each array of an image's size costs it more than the arithmetic does.
 """
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import lax
 
 from jax_nppstats._primitive import is_static
-from jax_nppstats._ssim.moments import ROWS, Planes
+from jax_nppstats._ssim.moments import ROWS, Patches
 
-_STRIP_VALUES = 2**18
+_STRIP_VALUES = 2**19
 _LEAST_ROWS = 16
 
 
-class Strip(NamedTuple):
-    """`rows` rows of windows from `start` on. Those before `fresh` were in the last strip too."""
-
-    start: Any
-    rows: int
-    fresh: Any
-
-    def of(self, planes: Planes, halo: int = 0) -> Planes:
-        return jax.tree.map(
-            lambda plane: lax.dynamic_slice_in_dim(plane, self.start, self.rows + halo, ROWS),
-            planes,
-        )
-
-    def is_fresh(self) -> jax.Array:
-        return (self.start + jnp.arange(self.rows) >= self.fresh)[:, None]
-
-
-def total(work: Callable[[Strip], Planes], shape: tuple[int, ...], on_cuda: bool) -> Planes:
-    """Adds up what `work` makes of each strip of windows of this shape, from its first row down."""
-    height = shape[ROWS]
-    count = 1
-    if is_static(shape) and not on_cuda:
-        count = min(math.prod(shape) // _STRIP_VALUES, height // _LEAST_ROWS)
+def by_strips(work: Callable[[Patches], jax.Array], pixels: Patches, halo: int) -> jax.Array:
+    """`work(pixels)`, whose result has a row for each row of pixels but the last `halo`."""
+    shape = pixels.anchor[0].shape
+    if not is_static(shape):
+        return work(pixels)
+    height = shape[ROWS] - halo
+    count = min(math.prod(shape) // _STRIP_VALUES, height // _LEAST_ROWS)
     if count < 2:
-        return work(Strip(0, height, 0))
+        return work(pixels)
     rows = math.ceil(height / count)
 
-    def add_strip(index: jax.Array, totals: Planes) -> Planes:
-        strip = Strip(jnp.minimum(index * rows, height - rows), rows, index * rows)
+    # Both dynamic slices move a last strip that would stick out back up by the same amount.
+    def fill(index: jax.Array, result: jax.Array) -> jax.Array:
+        strip = jax.tree.map(
+            lambda plane: lax.dynamic_slice_in_dim(plane, index * rows, rows + halo, ROWS), pixels
+        )
+        part = lax.optimization_barrier(work(lax.optimization_barrier(strip)))
+        return lax.dynamic_update_slice_in_dim(result, part, index * rows, ROWS)
 
-        def add(whole: jax.Array, part: jax.Array) -> jax.Array:
-            part += strip.of(whole, part.shape[ROWS] - rows)
-            return lax.dynamic_update_slice_in_dim(whole, part, strip.start, ROWS)
-
-        return jax.tree.map(add, totals, lax.optimization_barrier(work(strip)))
-
-    def zeros(part: jax.ShapeDtypeStruct) -> jax.Array:
-        *planes, part_rows, width = part.shape
-        return jnp.zeros((*planes, part_rows - rows + height, width), part.dtype)
-
-    parts = jax.eval_shape(lambda: work(Strip(0, rows, 0)))
-    return lax.fori_loop(0, math.ceil(height / rows), add_strip, jax.tree.map(zeros, parts))
+    empty = jnp.zeros_like(jax.eval_shape(work, pixels))
+    return lax.fori_loop(0, math.ceil(height / rows), fill, empty)

@@ -7,7 +7,7 @@ which takes four blurs and not five, and gives exactly 1 for equal images.
 
 import dataclasses
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import jax
 import jax.numpy as jnp
@@ -15,10 +15,10 @@ from jax import lax
 
 from jax_nppstats._images import convert, working_dtype
 from jax_nppstats._primitive import standard_promotion
-from jax_nppstats._ssim import moments, strips
-from jax_nppstats._ssim.moments import Pair, Patches, Windows, framed, inside
+from jax_nppstats._ssim.halving import coarser, with_coarser
+from jax_nppstats._ssim.moments import Pair, Patches, Windows, framed, inside, sum_and_difference
 from jax_nppstats._ssim.request import Request
-from jax_nppstats._ssim.strips import Strip
+from jax_nppstats._ssim.strips import by_strips
 
 
 def _stored_as_planes(planes: jax.Array) -> jax.Array:
@@ -38,20 +38,19 @@ def _unit_factor(data_range: jax.Array) -> jax.Array:
 def _squarable(x: jax.Array, ref: jax.Array, scale: jax.Array) -> Pair:
     """Scaled, and clamped to where squares fit; NaN where that would hide how the two differ."""
     limit = 2.0 ** (jnp.finfo(scale.dtype).maxexp // 2 - 8)
-    is_hidden = (jnp.minimum(abs(x), abs(ref)) * scale > limit) & (x != ref)
 
-    def clamped(image: jax.Array) -> jax.Array:
+    def clamped(image: jax.Array, is_hidden: jax.Array | bool) -> jax.Array:
         beyond = jnp.where(is_hidden | jnp.isinf(image), jnp.nan, jnp.sign(image) * limit)
         return jnp.where(abs(image) * scale <= limit, image * scale, beyond)
 
-    return clamped(x), clamped(ref)
+    return clamped(x, (abs(ref) * scale > limit) & (x != ref)), clamped(ref, False)
 
 
 def _pixels(x: jax.Array, ref: jax.Array, scale: jax.Array) -> Patches:
     offset: Pair = ()
     if x.dtype.name in ("int32", "uint32"):  # One float32 cannot hold them.
         low_bits = ((image & 255).astype(scale.dtype) * scale for image in (x, ref))
-        offset, x, ref = moments.sum_and_difference(*low_bits), x >> 8 << 8, ref >> 8 << 8
+        offset, x, ref = sum_and_difference(*low_bits), x >> 8 << 8, ref >> 8 << 8
     return Patches(_squarable(convert(x, scale.dtype), convert(ref, scale.dtype), scale), offset)
 
 
@@ -73,32 +72,22 @@ class _Scale:
     has_luminance: bool
     request: Request
 
-    @property
-    def _halo(self) -> int:
-        return len(self.request.weights) - 1
-
-    @property
-    def _shape(self) -> tuple[int, ...]:
-        """Of the windows."""
-        *planes, height, width = self.pixels.anchor[0].shape
-        return (*planes, height - self._halo, width - self._halo)
+    def _centres(self, weight: jax.Array) -> jax.Array:
+        return inside(weight, self.request.margin, self.request.margin)
 
     @property
     def count(self) -> jax.Array:
         """Of the windows that count in each plane."""
         if self.pixels.weight is None:
-            return jnp.asarray(math.prod(self._shape[-2:]), self.span.dtype)
-        return inside(self.pixels.weight, self._halo // 2).sum(-1).sum(-1)
+            windows = jax.eval_shape(self._centres, self.pixels.anchor[0])
+            return jnp.asarray(math.prod(windows.shape[-2:]), self.span.dtype)
+        return self._centres(self.pixels.weight).sum(-1).sum(-1)
 
-    def _windows(self, strip: Strip, stores: bool = False) -> Windows:
-        pixels = lax.optimization_barrier(strip.of(self.pixels, self._halo))
-        return Windows(pixels, self.request.weights, stores)
-
-    def _counted(self, strip: Strip, values: jax.Array) -> jax.Array:
-        counts = strip.is_fresh()
-        if self.pixels.weight is not None:
-            counts &= inside(strip.of(self.pixels.weight, self._halo), self._halo // 2) != 0
-        return jnp.where(counts, values, 0)
+    def _counted(self, pixels: Patches, values: jax.Array) -> jax.Array:
+        """0 for a window whose centre is dropped."""
+        if pixels.weight is None:
+            return values
+        return jnp.where(self._centres(pixels.weight) != 0, values, 0)
 
     def _formula(self, means: Pair, variances: Pair, span: jax.Array) -> jax.Array:
         values = _factor(variances[0], variances[1], self.request.k2 * span)
@@ -106,42 +95,38 @@ class _Scale:
             values *= _factor(means[0] ** 2, means[1] ** 2, self.request.k1 * span)
         return values
 
-    def _values(self, strip: Strip) -> jax.Array:
-        return self._formula(*self._windows(strip).moments(), self.span)
+    def _values(self, pixels: Patches) -> jax.Array:
+        return self._formula(*Windows(pixels, self.request).moments(), self.span)
+
+    def _by_rows(self, work: Callable[[Patches], jax.Array]) -> jax.Array:
+        # A gradient can share the moments only if they are whole.
+        if self.request.on_cuda or self.request.moving:
+            return work(self.pixels)
+        return by_strips(work, self.pixels, 2 * self.request.margin)
 
     def map(self) -> jax.Array:
-        def of_strip(strip: Strip) -> jax.Array:
-            return self._counted(strip, _within_one(self._values(strip)))
-
-        return strips.total(of_strip, self._shape, self.request.on_cuda)
+        return self._by_rows(lambda part: self._counted(part, _within_one(self._values(part))))
 
     def mean(self) -> jax.Array:
-        def deficit_of_rows(strip: Strip) -> jax.Array:
-            deficits = self._counted(strip, 1 - self._values(strip))
-            if (
-                not self.request.on_cuda
-            ):  # A CPU's sum would take in the formula, and store its taps.
-                deficits = lax.optimization_barrier(deficits)
+        def deficit_of_rows(part: Patches) -> jax.Array:
+            deficits = self._counted(part, 1 - self._values(part))
+            # A CPU's sum would take in the formula, and store each tap for it.
+            deficits = deficits if self.request.on_cuda else lax.optimization_barrier(deficits)
             return deficits.sum(-1, keepdims=True)
 
-        deficit = strips.total(deficit_of_rows, self._shape, self.request.on_cuda).sum((-2, -1))
-        mean = _within_one(1 - deficit / jnp.maximum(self.count, 1))
-        return jnp.where(self.count > 0, mean, jnp.nan)
+        deficit = self._by_rows(deficit_of_rows).sum((-2, -1)) / jnp.maximum(self.count, 1)
+        return jnp.where(self.count > 0, _within_one(1 - deficit), jnp.nan)
 
     def gradients(self, weight: jax.Array) -> list[jax.Array]:
-        """Of the windows' weighted sum, by each moving operand. That by `span` is for each row."""
-
-        def of_strip(strip: Strip) -> list[jax.Array]:
-            windows = self._windows(strip, stores=True)
-            means, variances = windows.moments()
-            spans = jnp.broadcast_to(self.span, means[0].shape)
-            slopes = jax.grad(lambda a: self._formula(*a).sum())((means, variances, spans))
-            own = strip.of(weight) if self.request.map else weight
-            *by_moments, by_span = jax.tree.map(lambda a: self._counted(strip, own * a), slopes)
-            gradients = [*windows.gradients(*by_moments), by_span.sum(-1, keepdims=True)]
-            return [gradients[k] for k in self.request.moving]
-
-        return strips.total(of_strip, self._shape, self.request.on_cuda)
+        """Of the windows' weighted sum, by x, ref and `span`."""
+        windows = Windows(self.pixels, self.request)
+        means, variances = windows.moments()
+        spans = jnp.broadcast_to(self.span, means[0].shape)
+        slopes = jax.grad(lambda a: self._formula(*a).sum())((means, variances, spans))
+        *by_moments, by_span = jax.tree.map(
+            lambda a: self._counted(self.pixels, weight * a), slopes
+        )
+        return [*windows.gradients(*by_moments), by_span.sum(-1).sum((-2, -1))]
 
 
 def _pyramid(operands: Sequence[jax.Array], request: Request) -> tuple[list[_Scale], jax.Array]:
@@ -155,10 +140,12 @@ def _pyramid(operands: Sequence[jax.Array], request: Request) -> tuple[list[_Sca
     if mask:
         keep = mask[0][..., None, :, :] != 0
         pixels = jax.tree.map(lambda plane: jnp.where(keep, plane, 0), pixels)
+    pixels = jax.tree.map(_stored_as_planes, pixels)
+    if mask:
         pixels = dataclasses.replace(pixels, weight=keep.astype(factor.dtype))
-    levels = [framed(jax.tree.map(_stored_as_planes, pixels), request.padding)]
+    levels = [framed(pixels, request.padding, request.padding)]
     while len(levels) < request.scales:
-        levels.append(lax.optimization_barrier(moments.coarser(levels[-1])))
+        levels.append(lax.optimization_barrier(coarser(levels[-1])))
     return [_Scale(one, data_range * factor, one is levels[-1], request) for one in levels], factor
 
 
@@ -188,17 +175,10 @@ def gradients(
     def by_image(by_scale: Sequence[jax.Array]) -> jax.Array:
         total = by_scale[-1]
         for own in reversed(by_scale[:-1]):
-            total = moments.with_coarser(
-                lax.optimization_barrier(own), lax.optimization_barrier(total), (-2, -1)
-            )
-        total = lax.optimization_barrier(inside(total, request.padding) * factor)
+            total = with_coarser(*lax.optimization_barrier((own, total)), (-2, -1))
+        total = lax.optimization_barrier(inside(total, request.padding, request.padding) * factor)
         return total if request.planar else jnp.moveaxis(_stored_as_planes(total), -3, -1)
 
-    def by_range(by_scale: Sequence[jax.Array]) -> jax.Array:
-        return factor[..., 0, 0, 0] * sum(own.sum((-3, -2, -1)) for own in by_scale)
-
-    by_operand = zip(*map(_Scale.gradients, scales, weights), strict=True)
-    return [
-        (by_image if k < 2 else by_range)(a)
-        for k, a in zip(request.moving, by_operand, strict=True)
-    ]
+    by_x, by_ref, by_span = zip(*map(_Scale.gradients, scales, weights), strict=True)
+    every = by_image(by_x), by_image(by_ref), factor[..., 0, 0, 0] * sum(by_span)
+    return [every[k] for k in request.moving]
