@@ -175,7 +175,8 @@ def gradients(
     def by_image(by_scale: Sequence[jax.Array]) -> jax.Array:
         total = by_scale[-1]
         for own in reversed(by_scale[:-1]):
-            total = with_coarser(*lax.optimization_barrier((own, total)), (-2, -1))
+            own, total = lax.optimization_barrier((own, total))
+            total = with_coarser(own, total, (-2, -1))
         total = lax.optimization_barrier(inside(total, request.padding, request.padding) * factor)
         return total if request.planar else jnp.moveaxis(_stored_as_planes(total), -3, -1)
 
