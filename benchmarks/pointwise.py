@@ -15,7 +15,7 @@ import reference
 from harness import Race, Times, describe, duel, read_limit, run, spec, table, with_gradient
 
 import jax_nppstats as nps
-from jax_nppstats import _npp_call
+from jax_nppstats._npp import call as npp_call
 
 SIX = tuple(f"norm_{kind}_{order}" for kind in ("diff", "rel") for order in ("l1", "l2", "inf"))
 HD, SMALL, TINY = (32, 1080, 1920, 3), (1024, 224, 224, 3), (50_000, 32, 32, 3)
@@ -133,8 +133,8 @@ def race(case: Case, backends: Sequence[str] = ("auto", "fused", "npp", "xla", "
         if name in ("npp", "loop") and case.shape[0] > 10_000 and case != TINY_MSE:
             continue  # Seconds for each call, and nothing new to learn from them.
         score = functools.partial(case.ours, "npp" if name == "loop" else name)
-        streams = 1 if name == "loop" else _npp_call.STREAMS
-        with mock.patch.object(_npp_call, "STREAMS", streams), contextlib.suppress(ValueError):
+        streams = 1 if name == "loop" else npp_call.STREAMS
+        with mock.patch.object(npp_call, "STREAMS", streams), contextlib.suppress(ValueError):
             programs[name] = jax.jit(score).lower(*case.inputs)  # A backend may refuse a case.
     read = case.inputs[case.metrics[0] in reference.NORMS :]
     size = sum(math.prod(s.shape) * s.dtype.itemsize for s in read)

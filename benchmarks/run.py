@@ -11,7 +11,7 @@ import re
 import sys
 
 ROOT = pathlib.Path(__file__).parent.parent
-SUITES = ["pointwise", "similarity", "npp_scores", "scaling", "endurance", "width"]
+SUITES = ["steps", "pointwise", "similarity", "npp_scores", "scaling", "endurance", "width"]
 
 
 def draw(bars: dict[str, dict[str, float]], path: pathlib.Path) -> None:
@@ -39,7 +39,9 @@ def fill(page: str, sections: dict[str, str]) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", choices=SUITES, help="run one suite, and leave the chart alone")
+    parser.add_argument(
+        "--only", choices=SUITES, nargs="+", help="run these, and leave the chart alone"
+    )
     parser.add_argument("--output", type=pathlib.Path, default=ROOT / "docs", help="a folder")
     arguments = parser.parse_args()
     os.environ.setdefault("XLA_PYTHON_CLIENT_MEM_FRACTION", "0.5")  # The peers need room too.
@@ -47,15 +49,15 @@ def main() -> None:
 
     import jax
 
-    from jax_nppstats import _extension
+    from jax_nppstats._core import extension
 
     machine = (
         f"{jax.devices('gpu')[0].device_kind}, {os.cpu_count()} CPU cores, "
-        f"JAX {jax.__version__}, NPP {_extension.npp().version()}."
+        f"JAX {jax.__version__}, NPP {extension.npp().version()}."
     )
     page = fill((ROOT / "docs/performance.md").read_text(), {"machine": machine})
     bars: dict[str, dict[str, float]] = {}
-    for suite in [arguments.only] if arguments.only else SUITES:
+    for suite in arguments.only or SUITES:
         tables, headline = importlib.import_module(suite).measure()
         page, bars = fill(page, tables), bars | headline
         (arguments.output / "performance.md").write_text(page)

@@ -14,7 +14,7 @@ namespace nppstats {
 
 inline void define_module(nanobind::module_& module,
                           std::initializer_list<std::pair<const char*, XLA_FFI_Handler*>> targets) {
-  // Goes up, with its twin in _extension.py, whenever a handler's operands or attributes change.
+  // Goes up, with its twin in extension.py, whenever a handler's operands or attributes change.
   module.attr("ABI_VERSION") = 3;
   nanobind::dict handlers;
   for (const auto& [target, handler] : targets) {

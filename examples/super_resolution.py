@@ -15,8 +15,10 @@ SCALE = 4
 @functools.partial(jax.jit, static_argnames="method")
 def evaluate(small: jax.Array, truth: jax.Array, method: str) -> tuple[jax.Array, jax.Array]:
     prediction = nps.resize(small, truth.shape[-3:-1], method=method)  # Your model goes here.
-    x, ref = (nps.luma(image)[..., SCALE:-SCALE, SCALE:-SCALE, :] for image in (prediction, truth))
-    return nps.psnr(x, ref, data_range=255), nps.ssim(x, ref, data_range=255)
+    x, ref = nps.luma(prediction), nps.luma(truth)
+    return nps.psnr(x, ref, data_range=255, crop=SCALE), nps.ssim(
+        x, ref, data_range=255, crop=SCALE
+    )
 
 
 def main() -> None:

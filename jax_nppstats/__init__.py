@@ -1,8 +1,8 @@
 """Image norms and error metrics for JAX, on NVIDIA NPP, fused CUDA kernels or plain JAX."""
 
 from jax_nppstats import npp, primitives
-from jax_nppstats._arrays import ComplexPairs
 from jax_nppstats._color import luma
+from jax_nppstats._inputs.arrays import ComplexPairs
 from jax_nppstats._pointwise.api import (
     average_error,
     average_relative_error,

@@ -7,13 +7,13 @@ import jax
 import numpy as np
 
 import jax_nppstats as nps
-from jax_nppstats import _extension
-from jax_nppstats._arrays import Backend
+from jax_nppstats._core import extension
+from jax_nppstats._inputs.options import Backend
 
 
 def _npp_version() -> str:
     try:
-        return _extension.npp().version()
+        return extension.npp().version()
     except ImportError:
         return "not loaded"  # The backend's own line says why.
 

@@ -8,8 +8,8 @@ and batches are those of `jax_nppstats.compare`.
 import jax
 from jax.typing import ArrayLike
 
-from jax_nppstats._arrays import INFER, ChannelAxis
-from jax_nppstats._npp_scores import score
+from jax_nppstats._inputs.options import INFER, ChannelAxis
+from jax_nppstats._npp.scores import score
 
 __all__ = ["ms_ssim", "quality_index", "ssim", "wms_ssim"]
 

@@ -1,8 +1,13 @@
 """The JAX primitives behind the public functions, for recognising them in a jaxpr."""
 
-from jax_nppstats._npp_scores import npp_score_p
-from jax_nppstats._pointwise.primitive import compare_p, norm_p
-from jax_nppstats._resize.primitive import resize_p
-from jax_nppstats._ssim.primitive import ssim_jvp_p, ssim_p, ssim_vjp_p
+from jax_nppstats._npp import scores as _npp
+from jax_nppstats._pointwise import primitive as _pointwise
+from jax_nppstats._resize import primitive as _resize
+from jax_nppstats._ssim import primitive as _ssim
+
+compare_p, norm_p = _pointwise.COMPARE.primitive, _pointwise.NORM.primitive
+npp_score_p = _npp.NPP_SCORE.primitive
+resize_p = _resize.RESIZE.primitive
+ssim_p, ssim_jvp_p, ssim_vjp_p = (one.primitive for one in (_ssim.VALUE, _ssim.PUSH, _ssim.PULL))
 
 __all__ = ["compare_p", "norm_p", "npp_score_p", "resize_p", "ssim_jvp_p", "ssim_p", "ssim_vjp_p"]

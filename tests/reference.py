@@ -29,6 +29,14 @@ def random_images(rng, shape, dtype):
     return values.astype(jnp.dtype(dtype))
 
 
+def smooth_pair(rng, shape):
+    """Images with no tie and no kink within a finite difference's reach."""
+    size = int(np.prod(shape))
+    ref = rng.permutation(np.linspace(1, 2, size)) * rng.choice([-1, 1], size)
+    x = ref * (1 + rng.permutation(np.linspace(0.2, 0.9, size)) * rng.choice([-1, 1], size))
+    return x.reshape(shape).astype(np.float32), ref.reshape(shape).astype(np.float32)
+
+
 def widen(image):
     if isinstance(image, nps.ComplexPairs):
         return widen(image.array[..., 0]) + 1j * widen(image.array[..., 1])
@@ -36,23 +44,52 @@ def widen(image):
 
 
 def expected(
-    name, x, ref, *, mask=None, per_channel=False, channels=None, channel_axis=-1, data_range=255
-):
+    name, x, ref, *, mask=None, per_channel=False, channels=None, channel_axis=-1, data_range=255,
+    spatial_dims=2, pixel_weights=None, clip=False, crop=0,
+):  # fmt: skip
     """A `norm_l1`, `norm_l2` or `norm_inf` is of `ref`."""
-    x, ref = (
-        image[..., None] if channel_axis is None else np.moveaxis(image, channel_axis, -1)
-        for image in (widen(x), widen(ref))
+    x = ref if name in NORMS else x
+    given = [getattr(image, "array", image) for image in (x, ref)]
+    x, ref, span = widen(x), widen(ref), data_range
+    shape = np.broadcast_shapes(x.shape, ref.shape)
+    if isinstance(data_range, tuple):
+        low, high = map(float, data_range)
+        span = high - low
+        if (given[0].dtype == np.uint8) != (given[1].dtype == np.uint8):
+            precision = np.float64 if np.float64 in (given[0].dtype, given[1].dtype) else np.float32
+            x, ref = (
+                widen(precision(low + a / 255 * span) if a.dtype == np.uint8 else a) for a in given
+            )
+        x, ref = (np.clip(image, low, high) if clip else image for image in (x, ref))
+
+    def channels_last(array):
+        return array[..., None] if channel_axis is None else np.moveaxis(array, channel_axis, -1)
+
+    weights = channels_last(widen(np.ones(shape) if pixel_weights is None else pixel_weights))
+    if mask is not None:
+        keep = np.asarray(mask) != 0
+        of_values = keep.shape == shape[-keep.ndim :] and keep.ndim >= min(x.ndim, ref.ndim)
+        weights = np.where(channels_last(keep) if of_values else keep[..., None], weights, 0)
+    span = widen(span)
+    span = (
+        channels_last(span)
+        if span.ndim == len(shape)
+        else span[(..., *[None] * (spatial_dims + 1))]
     )
-    if channels is not None:
-        x, ref = x[..., np.atleast_1d(channels)], ref[..., np.atleast_1d(channels)]
-    keep = True if mask is None else np.asarray(mask)[..., None] != 0
-    axes = (-3, -2) if per_channel else (-3, -2, -1)
+    borders = [(crop, crop)] * spatial_dims if isinstance(crop, int) else crop
+    counted = (..., *(slice(before, -after or None) for before, after in borders), slice(None))
+    x, ref, weights, span = (
+        array[counted][..., slice(None) if channels is None else np.atleast_1d(channels)]
+        for array in np.broadcast_arrays(channels_last(x), channels_last(ref), weights, span)
+    )
+    weights = np.where(weights < 0, np.nan, weights)
+    axes = tuple(range(-spatial_dims - 1, -1 if per_channel else 0))
 
     def norm(values, order):
-        values = np.where(keep, np.abs(values), 0)
+        values = np.where(weights != 0, np.abs(values), 0)
         if order == "inf":
-            return values.max(axes)
-        return values.sum(axes) if order == "l1" else np.sqrt((values**2).sum(axes))
+            return (values + 0 * weights).max(axes)
+        return (weights * values ** int(order[1])).sum(axes) ** (1 / int(order[1]))
 
     with np.errstate(all="ignore"):
         difference, order = x - ref, name.split("_")[-1]
@@ -72,18 +109,18 @@ def expected(
         if name.startswith("average") or name == "mae":
             return norm(difference, "l1") / count
         mse = norm(difference, "l2") ** 2 / count
-        span = widen(data_range)[..., None] if per_channel else widen(data_range)
+        span = span.max(axes)
         return {"mse": mse, "rmse": np.sqrt(mse), "psnr": 10 * np.log10(span**2 / mse)}[name]
 
 
 def call(name, x, ref, data_range=None, **options):
     """The public function behind a name in METRICS."""
     function, _, order = name.rpartition("_")
+    if name == "psnr" or isinstance(data_range, tuple):
+        options["data_range"] = data_range
     if order in ORDERS:
         images = (ref,) if name in NORMS else (x, ref)
         return getattr(nps, function)(*images, ord=ORDERS[order], **options)
-    if name == "psnr":
-        options["data_range"] = data_range
     return getattr(nps, name)(x, ref, **options)
 
 
@@ -113,6 +150,18 @@ def check(backend, x, ref, names=METRICS, mask=None, data_range=255, alone=False
     for name, actual in results.items():
         wanted = expected(name, x, ref, mask=mask, data_range=data_range, **options)
         assert_close(name, actual, wanted)
+
+
+def finite_differences(function, point, step):
+    point = widen(point)
+    slopes = np.zeros_like(point)
+    for index in np.ndindex(point.shape):
+        for unit in (1, 1j) if np.iscomplexobj(point) else (1,):
+            nudge = np.zeros_like(point)
+            nudge[index] = step * unit
+            rise = function(point + nudge).sum() - function(point - nudge).sum()
+            slopes[index] += np.conj(unit) * rise / (2 * step)  # JAX's convention.
+    return slopes
 
 
 def cuda_text(function, *arguments):

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from jax_nppstats import _extension
+from jax_nppstats._core import extension
 
 EVERY_FAMILY = """
 import functools, jax, numpy as np, jax_nppstats as nps
@@ -24,9 +24,9 @@ print(calls("auto"), calls("auto"), *scores(x, "auto"), flush=True)
 """
 OLD_DRIVER = """
 import types
-from jax_nppstats import _extension
-_extension._local_gpus = lambda: [types.SimpleNamespace(local_hardware_id=0, device_kind="P100")]
-_extension.kernels().device_obstacle = lambda _: "CUDA driver version is insufficient"
+from jax_nppstats._core import extension
+extension._local_gpus = lambda: [types.SimpleNamespace(local_hardware_id=0, device_kind="P100")]
+extension.kernels().device_obstacle = lambda _: "CUDA driver version is insufficient"
 """
 
 
@@ -71,10 +71,10 @@ def test_npp_12_in_the_process_stops_nothing(tmp_path):
 
 
 def test_a_device_that_is_not_there_is_an_obstacle():
-    assert re.search("device|driver", _extension.kernels().device_obstacle(999))
+    assert re.search("device|driver", extension.kernels().device_obstacle(999))
 
 
 def test_a_stale_extension_says_how_to_mend_it(monkeypatch):
-    monkeypatch.setattr(_extension, "_ABI_VERSION", -1)
+    monkeypatch.setattr(extension, "_ABI_VERSION", -1)
     with pytest.raises(ImportError, match=r"has ABI \d+.*Reinstall"):
-        _extension.kernels.__wrapped__()
+        extension.kernels.__wrapped__()

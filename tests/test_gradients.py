@@ -14,19 +14,13 @@ from reference import (
     assert_close,
     call,
     expected,
+    finite_differences,
     random_images,
+    smooth_pair,
     widen,
 )
 
 import jax_nppstats as nps
-
-
-def smooth_pair(rng, shape):
-    """Images with no tie and no kink within a finite difference's reach."""
-    size = int(np.prod(shape))
-    ref = rng.permutation(np.linspace(1, 2, size)) * rng.choice([-1, 1], size)
-    x = ref * (1 + rng.permutation(np.linspace(0.2, 0.9, size)) * rng.choice([-1, 1], size))
-    return x.reshape(shape).astype(np.float32), ref.reshape(shape).astype(np.float32)
 
 
 def gradients(name, x, ref, **options):
@@ -34,18 +28,6 @@ def gradients(name, x, ref, **options):
         return jnp.sum(call(name, x, ref, **{"data_range": 1.0, **options}))
 
     return jax.jit(jax.grad(total, (0, 1)))(x, ref)
-
-
-def finite_differences(function, point, step):
-    point = widen(point)
-    slopes = np.zeros_like(point)
-    for index in np.ndindex(point.shape):
-        for unit in (1, 1j) if np.iscomplexobj(point) else (1,):
-            nudge = np.zeros_like(point)
-            nudge[index] = step * unit
-            rise = function(point + nudge).sum() - function(point - nudge).sum()
-            slopes[index] += np.conj(unit) * rise / (2 * step)  # JAX's convention.
-    return slopes
 
 
 def check_against_float64(name, x, ref, backend, step=1e-6, **options):

@@ -10,7 +10,8 @@ import pytest
 from reference import assert_close, call, cuda_text, expected, random_images
 
 import jax_nppstats as nps
-from jax_nppstats import _extension, _npp_call
+from jax_nppstats._core import extension
+from jax_nppstats._npp import call as npp_call
 
 TYPES = {
     **{"8u": "uint8", "8s": "int8", "16u": "uint16", "16s": "int16", "32u": "uint32"},
@@ -64,7 +65,7 @@ def cases(rng, kind, layout, size):
 
 def test_the_extension_binds_these_functions():
     assert len(ROWS) == 395 + len(FAULTY)
-    bound = {s for s in _extension.npp().symbols() if not re.search("SSIM|Quality", s)}
+    bound = {s for s in extension.npp().symbols() if not re.search("SSIM|Quality", s)}
     assert bound == {symbol(*row) for row in ROWS if row not in FAULTY}
 
 
@@ -107,10 +108,10 @@ def test_the_lowering_gives_every_function_the_scratch_that_the_handler_asks_for
     """A GPU is its number of multiprocessors, and of threads on each."""
     heights = [*range(176, 4097, 49), 1080, 2160, 65535]
     shapes = [*itertools.product(heights, [176, 1920]), (177, 65535)]
-    for name in _extension.npp().symbols():
+    for name in extension.npp().symbols():
         for shape in shapes if "Quality" not in name else [(h, 9) for h in range(1, 4097)]:
-            asked = _extension.npp().scratch_bytes(name, *shape, *gpu)
-            assert asked <= _npp_call.scratch_bytes(name, *shape) <= 2 * asked + 256, (name, shape)
+            asked = extension.npp().scratch_bytes(name, *shape, *gpu)
+            assert asked <= npp_call.scratch_bytes(name, *shape) <= 2 * asked + 256, (name, shape)
 
 
 def test_rows_past_npps_int_step_are_refused():

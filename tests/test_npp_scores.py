@@ -9,7 +9,7 @@ from reference import cuda_text
 from scipy.ndimage import gaussian_filter
 
 import jax_nppstats as nps
-from jax_nppstats import _npp_call
+from jax_nppstats._npp import call as npp_call
 
 PHOTO = skimage.data.chelsea()[:299]
 NOISY = np.clip(PHOTO + np.random.default_rng(0).normal(0, 15, PHOTO.shape), 0, 255).astype("u1")
@@ -57,7 +57,7 @@ def test_sizes_whose_scratch_would_wrap_are_refused(name):
         jax.eval_shape(getattr(nps.npp, name), *[jax.ShapeDtypeStruct((32767,) * 2, "uint8")] * 2)
     for rows in range(15260, 65536, 25):
         symbol = f"nppi{name.replace('_', '').upper()}_8u_C1R_Ctx"
-        assert _npp_call.scratch_bytes(symbol, rows, 10**9 // rows) > 27e9
+        assert npp_call.scratch_bytes(symbol, rows, 10**9 // rows) > 27e9
 
 
 @pytest.mark.gpu

@@ -199,7 +199,7 @@ def test_luma():
     wanted = skimage.color.rgb2ycbcr(PHOTO)[..., :1]
     np.testing.assert_allclose(nps.luma(PHOTO), wanted, rtol=3e-7)
     planes = np.float32(np.moveaxis([PHOTO / 255, PHOTO / 51], -1, 1))
-    scaled = nps.luma(planes, data_range=[1, 5], channel_axis=-3)
+    scaled = nps.luma(planes, data_range=np.array([1, 5]), channel_axis=-3)
     np.testing.assert_allclose(np.moveaxis(scaled, 1, -1), [wanted / 255, wanted / 51], rtol=4e-7)
 
 

@@ -16,7 +16,7 @@ from jax.sharding import PartitionSpec as P
 from reference import METRICS, assert_close, call, expected, random_images
 
 import jax_nppstats as nps
-from jax_nppstats._pointwise import backends
+from jax_nppstats._core import backends
 
 MESH_TYPES = pytest.mark.parametrize("axis_type", [AxisType.Auto, AxisType.Explicit], ids=str)
 

@@ -76,7 +76,7 @@ def test_multi_scale(rng, kernel_backend, size, planar):
 @pytest.mark.parametrize("dtype", ["uint16", "int16", "float16", "bfloat16", "float32"])
 def test_types_and_a_range_for_each_image(rng, kernel_backend, dtype):
     x, ref = (image.astype(dtype) * np.array(200, dtype) for image in (noisy(rng, PHOTO), PHOTO))
-    spans = np.float32([65535, 1e5])
+    x, spans = x[None], np.float32([65535, 1e5])
     check("ssim", x, ref, kernel_backend, data_range=spans, per_channel=True)
     check("ms_ssim", x, ref, kernel_backend, data_range=spans, weights=(0.3, 0, 0.7), filter_size=7)
 

@@ -126,7 +126,7 @@ def test_second_order_in_both_modes(rng, kernel_backend, name):
     options = {"filter_size": 7, "backend": kernel_backend} | (
         {"weights": (1, 1)} if name == "ms_ssim" else {}
     )
-    ref = rng.random((13, 14), np.float32)
+    ref = rng.random((1, 13, 14, 1), np.float32)
     score = jax.jit(lambda x, ref, span: getattr(nps, name)(x, ref, data_range=span, **options))
     check_grads(
         score, (noisy(rng, ref), ref, np.float32([1, 2])), order=2, eps=1e-3, atol=3e-2, rtol=3e-2

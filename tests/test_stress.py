@@ -11,7 +11,7 @@ import ssim_reference
 from reference import check, random_images
 
 import jax_nppstats as nps
-from jax_nppstats import _npp_call
+from jax_nppstats._npp import call as npp_call
 
 pytestmark = pytest.mark.gpu
 HUGE = pytest.mark.parametrize(
@@ -113,7 +113,7 @@ def test_a_failure_names_the_function_and_spoils_no_later_call():
 
     def too_tall(image):
         functions = {name: jax.ShapeDtypeStruct((1,), np.float64)}
-        return _npp_call.call_npp(functions, [image], 1, (0,))
+        return npp_call.call_npp(functions, [image], 1, (0,))
 
     with jax.enable_x64(True), pytest.raises(RuntimeError, match=f"{name} failed with status"):
         jax.block_until_ready(jax.jit(too_tall)(jnp.ones((2, 1, 3_000_000, 1, 1), np.uint8)))

@@ -127,7 +127,7 @@ def test_without_jit_and_with_nan_checks(rng, backend):
 
 
 def test_an_eager_call_compiles_once(rng, caplog):
-    x = random_images(rng, (13, 3), "float32")
+    x = random_images(rng, (13, 5), "float32")
     with jax.log_compiles():
         for span in (1.0, 2.0, 3):
             nps.psnr(x, x, data_range=span, channels=[0])

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from reference import METRICS, ORDERS, call, check, random_images
 
 import jax_nppstats as nps
+from jax_nppstats._pointwise.comparison import Comparison
 
 FUSED_TYPES = ["bool", "uint8", "int8", "uint16", "int16", "float16", "bfloat16", "float32"]
 WIDE_TYPES = ["uint32", "int32", "complex64", "pairs16", "pairs32"]
@@ -25,6 +26,10 @@ CASES = {
     ),
     "no alpha": ((2, 11, 13, 4), {"channels": (0, 1, 2)}),
 }
+
+
+def as_if_on_cuda(call, read=Comparison.read):
+    return read(call).replace(on_cuda=True)
 
 
 def served(backend, dtype):
@@ -90,6 +95,17 @@ def test_many_selected_channels_apart_in_plain_jax(rng, x64, dtype):
     check("xla", x, ref, names, channels=(*range(4, 21), 22, 0), per_channel=True)
 
 
+@pytest.mark.parametrize("per_channel", [False, True])
+@pytest.mark.parametrize("dtype", ["uint8", "int16", "float32"])
+@pytest.mark.parametrize("shape", [(5, 7, 3), (40, 200, 3), (3, 70_000, 1), (33, 40, 17)])
+def test_the_gpus_plain_jax_spellings_on_any_device(rng, monkeypatch, shape, dtype, per_channel):
+    monkeypatch.setattr(Comparison, "read", staticmethod(as_if_on_cuda))
+    x, ref = random_images(rng, (2, 2, *shape), dtype)
+    names = ["mse", "maximum_error", "norm_rel_l1", "average_relative_error"]
+    check("xla", x, ref, names, alone=True, per_channel=per_channel)
+    check("xla", x, ref, names, rng.random(x.shape) < 0.7, alone=True, per_channel=per_channel)
+
+
 @given(st.data())
 def test_any_shape_selection_and_broadcast(backend, data):
     draw, rng = data.draw, np.random.default_rng(0)
@@ -105,6 +121,8 @@ def test_any_shape_selection_and_broadcast(backend, data):
         rng.integers(0, 3, (*draw(st.sampled_from([(), (3,), (2, 3)])), height, width), np.uint8)
         * 127
     )
+    if planar:  # There, a mask with as many axes as an image would have a channel axis.
+        x, ref = (a.reshape((1,) * (5 - a.ndim) + a.shape) for a in (x, ref))
     names = draw(st.lists(st.sampled_from(METRICS), min_size=1, max_size=3, unique=True))
     options = {"channel_axis": -3 if planar else -1, "per_channel": per_channel}
     check(
@@ -150,7 +168,7 @@ def test_worked_values(backend):
 
 
 def test_data_range_broadcasts_with_the_batch(rng, backend):
-    x, ref = random_images(rng, (2, 3, 6, 7, 3), "uint8")
+    x, ref = random_images(rng, (2, 1, 3, 6, 7, 3), "uint8")
     check(backend, x, ref, ["psnr"], data_range=np.array([[100], [255]]), per_channel=True)
 
 
@@ -184,6 +202,9 @@ def test_result_type(rng, dtype, without_x64, with_x64):
         ((2, 5, 6, 3), (2, 1, 5, 6), -1, (2, 2)),
         ((2, 5, 6), (2, 1, 5, 6), None, (2, 2)),
         ((2, 1, 1), (1, 1, 1), None, (2,)),
+        ((3, 5, 6), (2, 1, 5, 6), -3, (2,)),
+        ((3, 3, 5, 6), (3, 5, 6), -3, (3,)),
+        ((3, 3, 3), (3, 3, 3), -1, ()),
     ],
 )
 def test_a_masks_channel_axis_is_not_a_batch_axis(image, mask, channel_axis, result):

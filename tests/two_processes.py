@@ -9,7 +9,7 @@ from jax.sharding import NamedSharding
 from jax.sharding import PartitionSpec as P
 
 import jax_nppstats as nps
-from jax_nppstats._pointwise import backends
+from jax_nppstats._core import backends
 
 address, rank, library = sys.argv[1:]
 jax.config.update("jax_platforms", "cpu")

@@ -1,112 +1,131 @@
 """The JVP of the pointwise primitives. Its tangent is plain JAX, from which the rest follows."""
 
-import dataclasses
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax.extend.core import Primitive
-from jax.interpreters import ad
 
-from jax_nppstats._images import common_dtype, convert
-from jax_nppstats._pointwise.metrics import DECIBELS, METRICS
-from jax_nppstats._pointwise.request import Call, Request
-from jax_nppstats._pointwise.slopes import Slopes
-from jax_nppstats._pointwise.statistics import take
-from jax_nppstats._primitive import bind, spread_like, standard_promotion
+from jax_nppstats._core.call import IMAGES, Call
+from jax_nppstats._core.dtypes import common_dtype, convert
+from jax_nppstats._core.primitive import Arrays, Named, Operation, standard_promotion
+from jax_nppstats._core.sharding import split_like
+from jax_nppstats._pointwise import terms
+from jax_nppstats._pointwise.comparison import Comparison, Settings
+from jax_nppstats._pointwise.metrics import METRICS, NORM_NAMES
+from jax_nppstats._pointwise.slopes import Slopes, divide_tangent
+from jax_nppstats._pointwise.statistics import COUNT, Statistic
 
 
-def _settled(operands: Sequence[jax.Array], request: Request) -> list[jax.Array]:
+def _settled(call: Call[Settings]) -> Call[Settings]:
     """A maximum's gradient looks for the pixels that equal it, so both must read the same bits.
 
     XLA would otherwise make the images afresh for each, and may round them differently.
     """
-    has_maximum = any(statistic.reduction == "max" for statistic in request.statistics)
-    images = operands[: request.images]
-    return [
-        *(map(jax.lax.optimization_barrier, images) if has_maximum else images),
-        *operands[request.images :],
-    ]
+    if all(statistic.reduction != "max" for statistic in call.settings.statistics):
+        return call
+    return call.with_operands(jax.tree.map(jax.lax.optimization_barrier, call.named(*IMAGES)))
 
 
-def jvp(
-    primitive: Primitive,
-    operands: Sequence[jax.Array],
-    tangents: Sequence[Any],
-    *,
-    batch_rank: int,
-    request: Request,
-) -> tuple[list[jax.Array], list[Any]]:
-    metrics = [METRICS[name] for name in request.metrics]
-    names = tuple(dict.fromkeys([*request.metrics, *(h for m in metrics for h in m.helpers)]))
-    moving = [None if isinstance(tangent, ad.Zero) else tangent for tangent in tangents]
-    by_divisor = any(m.divisor for m in metrics) and moving[1] is not None  # That needs the value.
-    alike = len({m.statistics for m in metrics}) == 1
-    one_pass = alike and all(m.local for m in metrics) and not by_divisor
-    extended = dataclasses.replace(request, metrics=names, beside_gradient=one_pass)
-    outputs = bind(primitive, *_settled(operands, request), batch_rank=batch_rank, request=extended)
-    values = dict(zip(names, outputs, strict=True))
+def jvp(operation: Operation, call: Call[Settings], tangents: Named) -> tuple[Arrays, Arrays]:
+    metrics = [METRICS[name] for name in call.settings.metrics]
+    helpers = [helper for metric in metrics for helper in metric.helpers]
+    if "weights" in tangents:
+        helpers += [NORM_NAMES[statistic] for statistic in call.settings.statistics]
+    names = tuple(dict.fromkeys([*call.settings.metrics, *helpers]))
+    needs_value = "weights" in tangents or (any(m.divisor for m in metrics) and "ref" in tangents)
+    alike = len({m.statistics[0] for m in metrics}) == len({m.divisor for m in metrics}) == 1
+    one_pass = alike and all(m.is_one_pass for m in metrics) and not needs_value
+    outputs = operation.bind(_settled(call).replace(settings=Settings(names, one_pass)))
 
     # Recomputed on the way back, so that nothing of an image's size is kept but the images.
-    tangent_of = jax.checkpoint(
-        functools.partial(_tangents, batch_rank, request), prevent_cse=False
-    )
-    return outputs[: len(metrics)], tangent_of(list(operands), moving, values)
+    @functools.partial(jax.checkpoint, prevent_cse=False)
+    def push(operands: Named, tangents: Named, values: Named) -> Arrays:
+        return _tangents(_settled(call.replace(operands=operands)), tangents, values)
+
+    values = dict(zip(names, outputs, strict=True))
+    return outputs[: len(metrics)], push(call.operands, tangents, values)
+
+
+def _read(call: Call[Settings], tangents: Named, result: jax.Array) -> tuple[Comparison, Named]:
+    """The call as a backend sees it, and the tangents of those of its operands that have one."""
+    split = functools.partial(split_like, result=result, batch_rank=call.batch_rank)
+    operands, tangents = jax.tree.map(split, (call.operands, tangents))
+    read = Comparison.read(call.replace(operands=operands))
+
+    def reading(moving: Named) -> Named:
+        return Comparison.read(call.replace(operands=operands | moving)).operands
+
+    pushed = jax.jvp(reading, ({name: operands[name] for name in tangents},), (tangents,))[1]
+    moved = {*tangents, *(IMAGES if {"low", "high"} & set(tangents) else ())}
+    return read, {k: t for k, t in pushed.items() if k in moved and t.dtype != jax.dtypes.float0}
 
 
 @standard_promotion()
-def _tangents(
-    batch_rank: int,
-    request: Request,
-    operands: Sequence[jax.Array],
-    tangents: Sequence[jax.Array | None],
-    values: dict[str, jax.Array],
-) -> list[jax.Array]:
-    call = Call(_settled(operands, request), batch_rank, request)
-    axes = call.layout.pixel_axes if request.per_channel else (-3, -2, -1)
-    count = jnp.expand_dims(call.count(request.result_dtype), call.layout.pixel_axes)
-    images_move = any(tangent is not None for tangent in tangents[: request.images])
-    slopes = images_move and _slopes(call, tangents, count, axes, values[request.metrics[0]])
+def _tangents(given: Call[Settings], given_tangents: Named, values: Named) -> Arrays:
+    first = values[given.settings.metrics[0]]
+    call, tangents = _read(given, given_tangents, first)
+    slopes = _slopes(call, tangents, first)
+
+    def unreduced(name: str) -> jax.Array:
+        return jnp.expand_dims(values[name], slopes.axes)
+
+    @functools.cache
+    def growth(statistic: Statistic) -> Any:
+        if "weights" not in tangents or statistic.reduction == "max":
+            return 0
+        dweights = call.kept(tangents["weights"].astype(first.dtype))
+        if statistic != COUNT:
+            dweights = call.selected(dweights)
+            return slopes.growth(statistic, unreduced(NORM_NAMES[statistic]), dweights)
+        dcount = jnp.expand_dims(call.sum_of(dweights, first.dtype), call.layout.pixel_axes)
+        return divide_tangent(dcount, slopes.count)
 
     results = []
-    for name in request.metrics:
-        metric, value = METRICS[name], values[name]
+    for name in call.settings.metrics:
+        metric, value = METRICS[name], unreduced(name)
         result = jnp.zeros_like(value)
-        if slopes:
-            helpers = [jnp.expand_dims(values[helper], axes) for helper in metric.helpers]
-            result += jnp.squeeze(metric.tangent(slopes, *helpers), axes)
-        if name == "psnr" and call.data_range is not None and tangents[-1] is not None:
-            slope = DECIBELS * tangents[-1] / call.data_range
-            counts = jnp.squeeze(count > 0, axes)
-            result += jnp.where(counts, slope[..., None] if request.per_channel else slope, 0)
-        # A local metric's gradient must not wait for its value.
-        if not metric.local:
+        if tangents.keys() & IMAGES:
+            result += metric.tangent(slopes, *map(unreduced, metric.helpers))
+        if "weights" in tangents or ("span" in tangents and metric.uses_range):
+            growths = list(map(growth, metric.statistics))
+            if metric.uses_range:
+                growths.append(
+                    call.selected(tangents["span"] / call.span) if "span" in tangents else 0
+                )
+            counts = slopes.count != 0
+            result += jnp.where(counts, metric.growth(jnp.where(counts, value, 0), *growths), 0)
+        # A one-pass metric's gradient must not wait for its value.
+        if not metric.is_one_pass:
             result = jnp.where(jnp.isinf(value), 0, result)
         elif metric.divisor:
-            result = jnp.where(values[metric.divisor] == 0, 0, result)
-        results.append(result)
+            result = jnp.where(unreduced(metric.divisor) == 0, 0, result)
+        results.append(jnp.squeeze(result, slopes.axes))
     return results
 
 
-def _slopes(
-    call: Call,
-    tangents: Sequence[jax.Array | None],
-    count: jax.Array,
-    axes: tuple[int, ...],
-    value: jax.Array,
-) -> Slopes:
-    dtype = common_dtype([*call.images, value])
+def _slopes(call: Comparison, tangents: Named, result: jax.Array) -> Slopes:
+    layout = call.layout
+    images = [terms.widen(image, call.dtype, layout.pairs) for image in call.images]
+    dtype = (
+        common_dtype([*images, result]) if layout.pairs or call.dtype.kind == "c" else result.dtype
+    )
 
-    def prepare(image: jax.Array | None, widen: Callable[..., jax.Array] = convert) -> jax.Array:
-        if image is None:
-            return jnp.zeros((1,) * call.images[0].ndim, dtype)
-        image = spread_like(image, value, call.batch_rank)
-        image = widen(take(image, call.request.channels, call.layout.channel_axis), dtype)
-        return image if call.keep is None else jnp.where(call.keep, image, 0)
+    def counted(array: jax.Array | None, widen: Callable[..., jax.Array] = convert) -> jax.Array:
+        if array is None:
+            return jnp.zeros((1,) * images[0].ndim, dtype)
+        array = widen(call.selected(array), dtype)
+        return array if call.keep is None else jnp.where(call.selected(call.keep), array, 0)
 
-    last = call.request.images - 1
-    x, ref = prepare(call.images[0]), prepare(call.images[last])
-    dx, dref = (prepare(tangents[k], jnp.astype) for k in (0, last))
-    return Slopes(x, ref, dx, dref, count, axes)
+    x, ref = counted(images[0]), counted(images[-1])
+    return Slopes(
+        x,
+        ref,
+        counted(terms.distance(images[0], images[-1])) if images[0].dtype.kind in "iu" else x - ref,
+        dx=counted(tangents.get("x"), jnp.astype),
+        dref=counted(tangents.get("ref"), jnp.astype),
+        weights=None if call.weights is None else call.selected(call.weights).astype(result.dtype),
+        count=jnp.expand_dims(call.count(result.dtype), layout.pixel_axes),
+        axes=layout.pixel_axes if call.reading.per_channel else layout.axes,
+    )

@@ -9,11 +9,12 @@ import math
 import jax
 import jax.numpy as jnp
 
-from jax_nppstats._custom_call import custom_call
-from jax_nppstats._images import convert
-from jax_nppstats._pointwise.request import Call
-from jax_nppstats._pointwise.statistics import Statistic, take
-from jax_nppstats._primitive import is_static
+from jax_nppstats._core.call import PER_PIXEL
+from jax_nppstats._core.custom_call import custom_call
+from jax_nppstats._core.dtypes import convert
+from jax_nppstats._core.shapes import is_static, take
+from jax_nppstats._pointwise.comparison import Comparison
+from jax_nppstats._pointwise.statistics import COUNT, Statistic
 
 # The first six mirror csrc/pointwise/reduction.h.
 _STATISTICS = (
@@ -31,14 +32,20 @@ _MIN_CHUNK_TILES = 4
 _MIN_BLOCK_BYTES = 2**15
 _FEW_CHUNKS = 31  # XLA merges this many in the formula's kernel, which saves a launch.
 _TOTALS_SHARE = 0.006  # Of the bytes read.
+_LEAST_RUN_BYTES = 1536  # Less leaves lanes of a warp idle.
+_LINE_BYTES = 128
 _TYPES = ("bool", "uint8", "int8", "uint16", "int16", "float16", "bfloat16", "float32")
 
 
-def refusal(call: Call) -> str | None:
+def refusal(call: Comparison) -> str | None:
     """Why the kernel cannot serve a call, if it cannot."""
     layout = call.layout
     if layout.pairs or call.dtype.name not in _TYPES:
         return f"takes {', '.join(_TYPES)}, not {'ComplexPairs' if layout.pairs else call.dtype}"
+    if call.treats_values_apart:
+        return "takes no pixel_weights, and masks of whole pixels only"
+    if not set(call.settings.statistics) <= set(_STATISTICS):
+        return f"has no kernel for {', '.join(call.settings.metrics)}"
     if not is_static([layout.pixels]):
         return "needs a height and width that are not symbolic"
     if call.keeps_last_axis and layout.channels > _MAX_LANES:
@@ -68,8 +75,8 @@ class _View:
     pooled_channels: tuple[int, ...] = ()
 
 
-def _view(call: Call) -> _View:
-    layout, channels = call.layout, call.request.channels
+def _view(call: Comparison) -> _View:
+    layout, channels = call.layout, call.channels
     if call.is_flat:
         return _View((1, 1, layout.pixels * layout.channels, 1))
     if layout.planar:
@@ -83,18 +90,41 @@ def _view(call: Call) -> _View:
     return _View(shape, pooled_channels=channels if call.selects_channels else ())
 
 
-def run_bytes(call: Call) -> int:
+def _run_bytes(call: Comparison) -> int:
     """The length of the unbroken runs that the kernel would read: an image, or a plane of one."""
     return math.prod(_view(call).shape[1:]) * call.dtype.itemsize
 
 
-def _cut(call: Call, view: _View, least_bytes: int) -> tuple[int, int]:
+def _gains_from_one_pass(call: Comparison) -> bool:
+    """Whether XLA gains by making value and gradient in one read, which a custom call cannot."""
+    # With a divisor to find first it gains little, and less than it loses on a mask of wide pixels.
+    has_wide_mask = call.mask is not None and call.layout.channels > _FEW_CHANNELS
+    is_outweighed = len(call.settings.statistics) > 1 and has_wide_mask
+    return call.settings.shares_gradients_pass and not (call.selects_channels or is_outweighed)
+
+
+def _skips_most_bytes(call: Comparison) -> bool:
+    """Whether the selected channels are so sparse that XLA need not read what the kernel would."""
+    pixel_bytes = call.layout.channels * call.dtype.itemsize
+    return not call.layout.planar and len(call.channels) * _LINE_BYTES <= pixel_bytes
+
+
+def beats_xla(call: Comparison) -> bool:
+    """Never if an input would have to be stored for it, which XLA would fuse instead."""
+    is_stored = call.stored >= call.named(*PER_PIXEL).keys()
+    if not is_stored or any(image.dtype != call.dtype for image in call.images):
+        return False
+    is_long = _run_bytes(call) >= _LEAST_RUN_BYTES
+    return is_long and not (_gains_from_one_pass(call) or _skips_most_bytes(call))
+
+
+def _cut(call: Comparison, view: _View, least_bytes: int) -> tuple[int, int]:
     """The bytes of a chunk, and the pixels of its rows where many channels are read as columns.
 
     Short, even chunks balance best. They depend on the image alone, so that no result depends on
     the batch around it.
     """
-    plane_bytes, row_pixels = run_bytes(call), 0
+    plane_bytes, row_pixels = _run_bytes(call), 0
     tile_bytes, most_tiles = _WARP_TILE_BYTES, _MAX_TERMS // _WARP_TILE_BYTES
     if view.separate_channels > _FEW_CHANNELS:
         least_bytes = min(max(least_bytes, _MIN_BLOCK_BYTES), plane_bytes)
@@ -112,18 +142,18 @@ def _cut(call: Call, view: _View, least_bytes: int) -> tuple[int, int]:
     return math.ceil(plane_bytes / (chunks * tile_bytes)) * tile_bytes, row_pixels
 
 
-def compute(call: Call) -> list[jax.Array]:
-    view, masked = _view(call), call.request.masked
-    wanted = [s for s in _STATISTICS if s in call.request.statistics]
+def compute(call: Comparison) -> list[jax.Array]:
+    view, masked = _view(call), call.mask is not None
+    wanted = [s for s in _STATISTICS if s in call.settings.statistics]
     flags = sum(1 << _STATISTICS.index(s) for s in wanted) + (masked << len(_STATISTICS))
 
-    plane_bytes, totals_bytes = run_bytes(call), 8 * flags.bit_count() * view.separate_channels
+    plane_bytes, totals_bytes = _run_bytes(call), 8 * flags.bit_count() * view.separate_channels
     least_bytes = math.ceil(totals_bytes / _TOTALS_SHARE / len(call.images))
     chunk_bytes, row_pixels = _cut(call, view, least_bytes)
     chunks = math.ceil(plane_bytes / chunk_bytes)
     # Where even one double for each statistic is much, and the totals are within float32's range.
     narrow = plane_bytes < least_bytes and call.dtype.name not in ("bfloat16", "float32")
-    dtype = call.request.result_dtype if narrow else jnp.float64
+    dtype = call.reading.result_dtype if narrow else jnp.float64
 
     images = [
         convert(image, call.dtype).reshape(image.shape[: call.batch_rank] + view.shape)
@@ -132,7 +162,9 @@ def compute(call: Call) -> list[jax.Array]:
     shape = (flags.bit_count(), len(view.planes), view.separate_channels, chunks)
     (parts,) = custom_call(
         "nppstats_pointwise",
-        images if call.mask is None else [*images, call.mask],
+        images
+        if call.mask is None
+        else [*images, jnp.squeeze(call.mask, call.layout.channel_axis)],
         [jax.ShapeDtypeStruct(shape, dtype)],
         batch_rank=call.batch_rank,
         masked=masked,
@@ -151,5 +183,5 @@ def compute(call: Call) -> list[jax.Array]:
         return call.pool(statistic, statistic.merge(parts, -1)[..., index, :])
 
     totals = {statistic: total(index, statistic) for index, statistic in enumerate(wanted)}
-    count = total(-1, Statistic("reference", "sum")) if masked else call.count()
-    return [call.evaluate(name, totals, count) for name in call.request.metrics]
+    totals |= {COUNT: total(-1, COUNT)} if masked else {}
+    return [call.evaluate(name, totals) for name in call.settings.metrics]

@@ -8,7 +8,8 @@ import jax
 import jax.numpy as jnp
 
 from jax_nppstats._pointwise.slopes import Slopes, divide, divide_tangent
-from jax_nppstats._pointwise.statistics import SQUARES, Reduction, Source, Statistic
+from jax_nppstats._pointwise.statistics import COUNT, SQUARES, Reduction, Statistic
+from jax_nppstats._pointwise.terms import Term
 
 DECIBELS = 20 / math.log(10)
 ORDERS: dict[str, Reduction] = {"l1": "sum", "l2": "squares", "inf": "max"}
@@ -18,55 +19,60 @@ ORDERS: dict[str, Reduction] = {"l1": "sum", "l2": "squares", "inf": "max"}
 class Metric:
     """
     Attributes:
-      statistics: What a backend has to supply.
-      formula: The value, in float64, from those statistics and the keywords `count` and
-        `data_range`.
-      tangent: The value's tangent, from a `Slopes` and the values of `helpers`. It works in the
-        images' precision, so it never squares a sum.
+      statistics: What it is a formula of.
+      formula: The value, in float64, from those statistics, and last the range if it uses one.
+      tangent: The value's tangent along the images', from a `Slopes` and the values of `helpers`.
+        It works in the images' precision, so it never squares a sum.
+      growth: The value's tangent, from the value and the relative growth of each of the formula's
+        arguments. That gives its derivatives by the weights and by the range.
       helpers: The metrics whose values the tangent uses.
-      local: Whether a pixel's gradient by `x` needs no other pixel of `x`, so that one pass can
-        give both value and gradient.
-      divisor: For a local metric, the helper at whose 0 it is infinite.
-      npp: NPP's function family of the same meaning.
+      is_one_pass: Whether a pixel's gradient by `x` needs no other pixel of `x`.
+      divisor: For such a metric, the helper at whose 0 it is infinite.
     """
 
     statistics: tuple[Statistic, ...]
     formula: Callable[..., jax.Array]
     tangent: Callable[..., jax.Array]
+    growth: Callable[..., jax.Array]
     helpers: tuple[str, ...] = ()
-    local: bool = False
+    is_one_pass: bool = False
     divisor: str | None = None
-    npp: str | None = None
+    uses_range: bool = False
 
 
 def _root(total: jax.Array, order: str) -> jax.Array:
     return jnp.sqrt(total) if order == "l2" else total
 
 
-def _norm(source: Source, order: str, name: str, npp: str) -> Metric:
-    statistic = Statistic(source, ORDERS[order])
+def _power_of_ratio(power: float) -> Callable[..., jax.Array]:
+    """The growth of (a / b) ** power, or of a ** power."""
+    return lambda value, a, b=0: jnp.where(jnp.isinf(value), 0, value) * power * (a - b)
+
+
+def _norm(term: Term, order: str) -> Metric:
+    statistic = Statistic(term, ORDERS[order])
     return Metric(
         (statistic,),
-        lambda total, **_: _root(total, order),
+        lambda total: _root(total, order),
         lambda slopes, *norm: slopes.norm_tangent(statistic, *norm),
-        helpers=() if order == "l1" else (name,),
-        local=order == "l1",
-        npp=npp,
+        _power_of_ratio(0.5 if order == "l2" else 1),
+        helpers=() if order == "l1" else (NORM_NAMES[statistic],),
+        is_one_pass=order == "l1",
     )
 
 
 def _relative_norm(order: str) -> Metric:
     difference, reference = (Statistic(s, ORDERS[order]) for s in ("difference", "reference"))
 
-    def formula(distance: jax.Array, size: jax.Array, **_: jax.Array) -> jax.Array:
+    def formula(distance: jax.Array, size: jax.Array) -> jax.Array:
         return jnp.where((distance == 0) & (size == 0), 0, _root(distance / size, order))
 
     def tangent(slopes: Slopes, distance: jax.Array, size: jax.Array) -> jax.Array:
         ratio = divide(jnp.where(jnp.isinf(divide(distance, size)), 0, distance), size)
         # Divided for each pixel, since ratio / size can overflow where the gradient does not.
-        growth = slopes.tangent("reference", divide(slopes.of_norm(reference, size), size))
+        growth = slopes.tangent(reference, divide(slopes.of_norm(reference, size), size))
         if order == "l1":  # So spelled, XLA fuses the gradient with the sum of the distance.
-            change = slopes.tangent("difference", divide(slopes.of_norm(difference), size))
+            change = slopes.tangent(difference, divide(slopes.of_norm(difference), size))
         else:
             change = divide_tangent(slopes.norm_tangent(difference, distance), size)
         return change - ratio * growth
@@ -75,62 +81,69 @@ def _relative_norm(order: str) -> Metric:
         (difference, reference),
         formula,
         tangent,
-        helpers=(f"norm_diff_{order}", f"norm_{order}"),
-        local=order == "l1",
-        divisor=f"norm_{order}",
-        npp=f"NormRel_{order.title()}",
+        _power_of_ratio(0.5 if order == "l2" else 1),
+        helpers=(NORM_NAMES[difference], NORM_NAMES[reference]),
+        is_one_pass=order == "l1",
+        divisor=NORM_NAMES[reference],
     )
 
 
-def _mean(source: Source, npp: str) -> Metric:
-    statistic = Statistic(source, "sum")
+def _mean(term: Term) -> Metric:
+    statistic = Statistic(term, "sum")
     return Metric(
-        (statistic,),
-        lambda total, count, **_: total / count,
-        lambda slopes: slopes.tangent(source, divide(slopes.of_norm(statistic), slopes.count)),
-        local=True,
-        npp=npp,
+        (statistic, COUNT),
+        jnp.divide,
+        lambda slopes: slopes.tangent(statistic, divide(slopes.of_norm(statistic), slopes.count)),
+        _power_of_ratio(1),
+        is_one_pass=True,
     )
 
 
-METRICS: dict[str, Metric] = {
-    **{f"norm_{p}": _norm("reference", p, f"norm_{p}", f"Norm_{p.title()}") for p in ORDERS},
-    **{
-        f"norm_diff_{p}": _norm("difference", p, f"norm_diff_{p}", f"NormDiff_{p.title()}")
-        for p in ORDERS
-    },
+# The metric that is each statistic, or its root.
+NORM_NAMES = {
+    **{Statistic("reference", reduction): f"norm_{p}" for p, reduction in ORDERS.items()},
+    **{Statistic("difference", reduction): f"norm_diff_{p}" for p, reduction in ORDERS.items()},
+    Statistic("relative", "sum"): "total_relative_error",
+    Statistic("relative", "max"): "maximum_relative_error",
+}
+# Those that `compare` knows.
+COMPARISONS: dict[str, Metric] = {
+    **{f"norm_diff_{p}": _norm("difference", p) for p in ORDERS},
     **{f"norm_rel_{p}": _relative_norm(p) for p in ORDERS},
-    "maximum_error": _norm("difference", "inf", "maximum_error", "MaximumError"),
-    "maximum_relative_error": _norm(
-        "relative", "inf", "maximum_relative_error", "MaximumRelativeError"
-    ),
-    "average_error": _mean("difference", "AverageError"),
-    "mae": _mean("difference", "AverageError"),
-    "average_relative_error": _mean("relative", "AverageRelativeError"),
+    "maximum_error": _norm("difference", "inf"),
+    "maximum_relative_error": _norm("relative", "inf"),
+    "average_error": _mean("difference"),
+    "mae": _mean("difference"),
+    "average_relative_error": _mean("relative"),
     "mse": Metric(
-        (SQUARES,),
-        lambda squares, count, **_: squares / count,
+        (SQUARES, COUNT),
+        jnp.divide,
         lambda slopes: slopes.tangent(
-            "difference", divide(slopes.finite_values("difference"), slopes.count / 2)
+            SQUARES, divide(slopes.finite_values("difference"), slopes.count / 2)
         ),
-        local=True,
-        npp="MSE",
+        _power_of_ratio(1),
+        is_one_pass=True,
     ),
     "rmse": Metric(
-        (SQUARES,),
-        lambda squares, count, **_: jnp.sqrt(squares / count),
+        (SQUARES, COUNT),
+        lambda squares, count: jnp.sqrt(squares / count),
         lambda slopes, norm: divide_tangent(
             slopes.norm_tangent(SQUARES, norm), jnp.sqrt(slopes.count)
         ),
+        _power_of_ratio(0.5),
         helpers=("norm_diff_l2",),
     ),
     "psnr": Metric(
-        (SQUARES,),
-        lambda squares, count, data_range: (
-            DECIBELS * jnp.log(data_range / jnp.sqrt(squares / count))
-        ),
+        (SQUARES, COUNT),
+        lambda squares, count, span: DECIBELS * jnp.log(span / jnp.sqrt(squares / count)),
         lambda slopes, norm: -DECIBELS * divide_tangent(slopes.norm_tangent(SQUARES, norm), norm),
+        lambda _, squares, count, span: DECIBELS * (span - (squares - count) / 2),
         helpers=("norm_diff_l2",),
-        npp="PSNR",
+        uses_range=True,
     ),
+}
+METRICS = {
+    **COMPARISONS,
+    **{f"norm_{p}": _norm("reference", p) for p in ORDERS},
+    "total_relative_error": _norm("relative", "l1"),
 }

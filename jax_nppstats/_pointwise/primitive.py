@@ -1,23 +1,50 @@
-"""The primitives of one image and of two. Each gives a result for every metric of its request."""
+"""The primitives of one image and of two. Each gives a result for every metric of its call."""
 
 import functools
-from collections.abc import Sequence
-from typing import Any
 
 import jax
-from jax.interpreters import ad
 
-from jax_nppstats._pointwise import backends, derivative
-from jax_nppstats._pointwise.request import Request
-from jax_nppstats._primitive import batched_primitive
+from jax_nppstats._core.backends import Backend, Family
+from jax_nppstats._core.call import Call
+from jax_nppstats._core.primitive import Arrays, Operation, inlined_jit, standard_promotion
+from jax_nppstats._inputs.check import check, check_one_range
+from jax_nppstats._inputs.options import Arguments
+from jax_nppstats._npp import pointwise as npp
+from jax_nppstats._pointwise import derivative, fused, xla
+from jax_nppstats._pointwise.comparison import Comparison, Settings
+from jax_nppstats._pointwise.metrics import METRICS
+
+_FAMILY = Family(
+    lambda call: Comparison.read(call).in_rows(),
+    {
+        # NPP would be preferred within 3% of the fastest, but no measured case has it that close.
+        "npp": Backend(npp.compute, npp.refusal),
+        "fused": Backend(fused.compute, fused.refusal, fused.beats_xla),
+        "xla": Backend(xla.compute),
+    },
+)
 
 
-def _results(_: Sequence[Any], request: Request) -> list[jax.ShapeDtypeStruct]:
-    shape = (len(request.channels),) if request.per_channel else ()
-    return [jax.ShapeDtypeStruct(shape, request.result_dtype)] * len(request.metrics)
+def _results(call: Call[Settings]) -> list[jax.ShapeDtypeStruct]:
+    shape = (len(call.reading.channels),) if call.reading.per_channel else ()
+    return [jax.ShapeDtypeStruct(shape, call.reading.result_dtype)] * len(call.settings.metrics)
 
 
-norm_p = batched_primitive("norm", _results, backends.compute)
-compare_p = batched_primitive("compare", _results, backends.compute)
-for _primitive in (norm_p, compare_p):
-    ad.primitive_jvps[_primitive] = functools.partial(derivative.jvp, _primitive)
+NORM, COMPARE = (Operation(name, _results, _FAMILY.compute) for name in ("norm", "compare"))
+for _operation in (NORM, COMPARE):
+    _operation.define_jvp(functools.partial(derivative.jvp, _operation))
+
+
+@functools.partial(inlined_jit, static_argnums=1)
+@standard_promotion()
+def score(arguments: Arguments, metrics: tuple[str, ...]) -> Arrays:
+    needs_range = any(METRICS[name].uses_range for name in metrics)
+    call = check(arguments, Settings(metrics), takes_complex=True, needs_range=needs_range)
+    if needs_range and not call.reading.per_channel:
+        check_one_range(call, "per_channel=True, or one range for each image")
+    if is_norm := "ref" not in call.operands:
+        call = call.replace(
+            operands={"ref" if k == "x" else k: a for k, a in call.operands.items()}
+        )
+    _FAMILY.check(call)
+    return (NORM if is_norm else COMPARE).bind(call)

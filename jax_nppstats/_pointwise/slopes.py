@@ -2,14 +2,15 @@
 
 import dataclasses
 import functools
-from typing import Any
+from typing import Any, assert_never
 
 import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jax_nppstats._pointwise.statistics import Source, Statistic
-from jax_nppstats._primitive import standard_promotion
+from jax_nppstats._core.primitive import standard_promotion
+from jax_nppstats._pointwise.statistics import Statistic
+from jax_nppstats._pointwise.terms import Term
 
 
 def _is_usable(size: jax.Array) -> jax.Array:
@@ -49,14 +50,17 @@ class Slopes:
     """Two images and their tangents, with the pixels that do not count set to 0.
 
     Attributes:
-      count: How many values each result counts.
+      difference: x - ref, or for integers, which have no tangents, its exact size.
+      count: How many values each result counts, or their weight.
       axes: The axes that a result reduces. Its tangent keeps them.
     """
 
     x: jax.Array
     ref: jax.Array
+    difference: jax.Array
     dx: jax.Array
     dref: jax.Array
+    weights: jax.Array | None
     count: jax.Array
     axes: tuple[int, ...]
     _norm_tangents: dict[Statistic, jax.Array] = dataclasses.field(default_factory=dict)
@@ -66,32 +70,49 @@ class Slopes:
         larger = jnp.maximum(jnp.abs(self.x), jnp.abs(self.ref))
         return divide(jnp.ones_like(larger), larger)
 
-    def values(self, source: Source) -> jax.Array:
-        """The source with its sign or phase."""
-        if source == "relative":
-            return jnp.abs(self.x - self.ref) * self._over_larger
-        return self.x - self.ref if source == "difference" else self.ref
+    def values(self, term: Term) -> jax.Array:
+        """The term with its sign or phase."""
+        match term:
+            case "difference":
+                return self.difference
+            case "reference":
+                return self.ref
+            case "relative":
+                return jnp.abs(self.difference) * self._over_larger
+            case "one":
+                return jnp.ones_like(self.ref.real)
+        assert_never(term)
 
-    def finite_values(self, source: Source) -> jax.Array:
-        values = self.values(source)
+    def finite_values(self, term: Term) -> jax.Array:
+        values = self.values(term)
         return jnp.where(jnp.isinf(values), 0, values)
 
-    def tangent(self, source: Source, gradient: jax.Array) -> jax.Array:
-        """A result's tangent, given its gradient by a source."""
-        return jnp.sum(self._shares(source, gradient), self.axes, keepdims=True)
+    def tangent(self, statistic: Statistic, gradient: jax.Array) -> jax.Array:
+        """A result's tangent, given its unweighted gradient by the statistic's term."""
+        if self.weights is not None and statistic.reduction != "max":
+            gradient = gradient * self.weights
+        return jnp.sum(self._shares(statistic.term, gradient), self.axes, keepdims=True)
+
+    def growth(self, statistic: Statistic, norm: jax.Array, dweights: jax.Array) -> jax.Array:
+        """A sum's tangent along the weights', over the sum itself. `norm` is it, or its root."""
+        shares = divide(jnp.abs(self.finite_values(statistic.term)), norm)
+        shares = shares * shares if statistic.reduction == "squares" else shares
+        return jnp.sum(shares * dweights, self.axes, keepdims=True)
 
     def norm_tangent(self, statistic: Statistic, norm: jax.Array | None = None) -> jax.Array:
         """Made once, so that the metrics of one norm add their cotangents before any pixel's."""
         if statistic not in self._norm_tangents:
             gradient = self.of_norm(statistic, norm)
-            self._norm_tangents[statistic] = self.tangent(statistic.source, gradient)
+            self._norm_tangents[statistic] = self.tangent(statistic, gradient)
         return self._norm_tangents[statistic]
 
-    def _shares(self, source: Source, gradient: jax.Array) -> jax.Array:
-        if source != "relative":
-            return along(gradient, self.dx - self.dref if source == "difference" else self.dref)
-        away = _direction(self.x - self.ref)
-        ratio, a, b = self.values(source), jnp.abs(self.x), jnp.abs(self.ref)
+    def _shares(self, term: Term, gradient: jax.Array) -> jax.Array:
+        if term != "relative":
+            return along(
+                gradient, {"difference": self.dx - self.dref, "reference": self.dref}[term]
+            )
+        away = _direction(self.difference)
+        ratio, a, b = self.values(term), jnp.abs(self.x), jnp.abs(self.ref)
         x_share = ((a > b).astype(a.dtype) + (a >= b).astype(a.dtype)) / 2
 
         def part(image: jax.Array, sign: int, share: jax.Array, tangent: jax.Array) -> jax.Array:
@@ -101,10 +122,10 @@ class Slopes:
         return part(self.x, 1, x_share, self.dx) + part(self.ref, -1, 1 - x_share, self.dref)
 
     def of_norm(self, statistic: Statistic, norm: jax.Array | None = None) -> jax.Array:
-        """The gradient of a source's L1, L2 or maximum norm. L1 does not need the norm's value."""
-        values = self.values(statistic.source)
+        """The gradient of a term's L1, L2 or maximum norm. L1 does not need the norm's value."""
+        values = self.values(statistic.term)
         # A relative error's own slope is already 0 at zero distance.
-        direction = jnp.ones_like(values) if statistic.source == "relative" else _direction(values)
+        direction = jnp.ones_like(values) if statistic.term == "relative" else _direction(values)
         if statistic.reduction == "sum":
             return direction
         assert norm is not None
@@ -112,7 +133,7 @@ class Slopes:
             return divide(values, norm)
 
         magnitude, peak = lax.stop_gradient((jnp.abs(values), norm))
-        if statistic.source == "relative" or jnp.iscomplexobj(values):
+        if statistic.term == "relative" or jnp.iscomplexobj(values):
             # Equal quotients and moduli can be rounded apart, even from themselves.
             peak *= 1 - 4 * jnp.finfo(peak.dtype).eps * (1 + jnp.iscomplexobj(self.x))
         below = magnitude < peak

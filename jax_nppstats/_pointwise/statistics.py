@@ -1,23 +1,65 @@
 """The statistics that every pointwise metric is a formula of."""
 
-import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple, TypeAlias
 
 import jax
 import jax.numpy as jnp
-import numpy as np
+from jax import lax
 
-Source: TypeAlias = Literal["difference", "reference", "relative"]
+from jax_nppstats._pointwise.terms import TERMS, Term
+
 Reduction: TypeAlias = Literal["sum", "squares", "max"]
-_MOST_SLICES = 4
+
+
+def _float_for(terms: jax.Array) -> type:
+    return jnp.float32 if terms.dtype == jnp.float32 else jnp.float64
+
+
+class Values(NamedTuple):
+    """Widened images, with which of their values count, and how much."""
+
+    x: jax.Array
+    ref: jax.Array
+    keep: jax.Array | None
+    weights: jax.Array | None
 
 
 class Statistic(NamedTuple):
-    """A reduction, over the counted values, of |x - ref|, |ref| or the relative error."""
+    """A reduction of a term over the counted values."""
 
-    source: Source
+    term: Term
     reduction: Reduction
+
+    @property
+    def step(self) -> Callable[[jax.Array, jax.Array], jax.Array]:
+        """Joins two of what `operands` gives."""
+        return lax.max if self.reduction == "max" else lax.add
+
+    def terms(self, values: Values) -> jax.Array:
+        """0 where a value is dropped. A maximum has no other use for a weight than its NaN."""
+        terms = TERMS[self.term](values.x, values.ref)
+        if values.weights is not None and self.reduction == "max":
+            terms = jnp.where(jnp.isnan(values.weights), jnp.nan, terms.astype(_float_for(terms)))
+        return terms if values.keep is None else jnp.where(values.keep, terms, 0)
+
+    def operands(self, terms: jax.Array, values: Values) -> jax.Array:
+        """What to reduce, in a type that is wide enough for any number of them."""
+        if self.reduction == "max":
+            return as_bits(terms)
+        is_small = values.ref.dtype.itemsize <= 2 or self.term == "one"
+        exact = terms.dtype == jnp.uint32 and is_small and values.weights is None
+        wide = terms if exact else terms.astype(jnp.float64)
+        powers = wide * wide if self.reduction == "squares" else wide
+        if values.weights is not None:
+            return powers * values.weights.astype(jnp.float64)
+        return powers.astype(jnp.uint64) if exact else powers
+
+    def total(self, reduced: jax.Array, terms: jax.Array) -> jax.Array:
+        """The reduced operands of such terms, in float64."""
+        return (reduced.view(terms.dtype) if self.reduction == "max" else reduced).astype(
+            jnp.float64
+        )
 
     def merge(self, parts: jax.Array, axis: int | Sequence[int]) -> jax.Array:
         """The statistic of a whole, from those of its parts."""
@@ -28,19 +70,9 @@ class Statistic(NamedTuple):
 
 Totals: TypeAlias = dict[Statistic, jax.Array]
 SQUARES = Statistic("difference", "squares")
+COUNT = Statistic("one", "sum")
 
 
 def as_bits(magnitudes: jax.Array) -> jax.Array:
     """As bits, magnitudes keep their order and NaN beats them all. A CPU's maximum skips NaN."""
     return magnitudes.view(f"uint{8 * magnitudes.dtype.itemsize}")
-
-
-def take(array: jax.Array, indices: Sequence[int], axis: int = -1) -> jax.Array:
-    """Static indexing by distinct indices. A few slices fuse and transpose better than a gather."""
-    starts = [k for k, index in enumerate(indices) if k == 0 or index != indices[k - 1] + 1]
-    if len(starts) > _MOST_SLICES:
-        return jnp.take(array, np.asarray(indices), axis, mode="clip", unique_indices=True)
-    runs = (indices[start:end] for start, end in itertools.pairwise([*starts, len(indices)]))
-    return jnp.concatenate(
-        [jax.lax.slice_in_dim(array, run[0], run[-1] + 1, axis=axis) for run in runs], axis
-    )

@@ -3,19 +3,20 @@
 import functools
 import math
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Literal
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
-from jax_nppstats import _arrays, _images
-from jax_nppstats._arrays import INFER, Backend, ChannelAxis
-from jax_nppstats._primitive import bind, is_static, refuse
-from jax_nppstats._resize import fused
-from jax_nppstats._resize.primitive import resize_p
-from jax_nppstats._resize.taps import Request
+from jax_nppstats._core.primitive import inlined_jit
+from jax_nppstats._core.shapes import is_static
+from jax_nppstats._inputs.arguments import as_choice, as_index, as_number
+from jax_nppstats._inputs.check import check
+from jax_nppstats._inputs.options import INFER, Arguments, Backend, ChannelAxis, parse
+from jax_nppstats._resize.primitive import FAMILY, RESIZE
+from jax_nppstats._resize.taps import Settings
 
 
 def resize(
@@ -53,21 +54,17 @@ def resize(
     expected = "two ints, (height, width),"
     if not (len(size) == 2 if isinstance(size, Sequence) else np.shape(size) == (2,)):
         raise TypeError(f"resize: size must be {expected} got {size!r}")
-    height, width = (_arrays.as_index("resize", "size", side, expected) for side in size)
+    height, width = (as_index("resize", "size", side, expected) for side in size)
     if min(height, width) < 1:
         raise ValueError(f"resize: size must be at least (1, 1), got {(height, width)}")
-    constant = (
-        _arrays.as_choice("resize", "border", border, ("replicate", "constant")) == "constant"
-    )
-    fill = _arrays.as_number("resize", "fill", fill)
+    constant = as_choice("resize", "border", border, ("replicate", "constant")) == "constant"
+    fill = as_number("resize", "fill", fill)
     return _resize(
-        _arrays.as_image("resize", "x", x),
+        parse("resize", {"x": x}, {"channel_axis": channel_axis, "backend": backend}),
         (height, width),
-        _arrays.as_choice("resize", "method", method, ("bilinear", "nearest")),
-        _arrays.as_choice("resize", "sampling", sampling, ("center", "top_left", "align_corners")),
+        as_choice("resize", "method", method, ("bilinear", "nearest")),
+        as_choice("resize", "sampling", sampling, ("center", "top_left", "align_corners")),
         (math.nan if math.isnan(fill) else fill) if constant else None,  # One NaN, for jit's cache.
-        _arrays.as_channel_axis("resize", channel_axis),
-        _arrays.as_backend("resize", backend),
     )
 
 
@@ -83,29 +80,18 @@ def _check_fill(fill: float, dtype: np.dtype) -> None:
         )
 
 
-@functools.partial(jax.jit, static_argnums=(1, 2, 3, 4, 5, 6), inline=True)
+@functools.partial(inlined_jit, static_argnums=(1, 2, 3, 4))
 def _resize(
-    x: Any,
-    size: tuple[int, int],
-    method: str,
-    sampling: str,
-    fill: float | None,
-    channel_axis: ChannelAxis,
-    backend: str,
+    arguments: Arguments, size: tuple[int, int], method: str, sampling: str, fill: float | None
 ) -> jax.Array:
-    images, layout = _images.check_real_images("resize", {"x": x}, channel_axis)
+    checked = check(arguments, None)
+    layout = checked.layout
     if not is_static(layout.shape):
-        raise ValueError(f"resize: only the batch axes of x may be symbolic, got {x.shape}")
+        raise ValueError(f"resize: only the batch axes of x may be symbolic, got {layout.shape}")
     if fill is not None:
-        _check_fill(fill, x.dtype)
-    request = Request(
-        (layout.height, layout.width), size, method, sampling, fill, layout.planar, backend
+        _check_fill(fill, checked.dtype)
+    call = checked.replace(
+        settings=Settings((layout.height, layout.width), size, method, sampling, fill)
     )
-    if backend in ("npp", "fused"):
-        refuse(
-            "resize",
-            backend,
-            "has no resize" if backend == "npp" else fused.refusal(images["x"], request),
-        )
-    (result,) = bind(resize_p, images["x"], batch_rank=images["x"].ndim - 3, request=request)
-    return _images.in_given_layout("resize", result, x.shape, channel_axis)
+    FAMILY.check(call)
+    return call.in_given_layout(RESIZE.bind(call)[0])

@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from jax_nppstats._images import Layout
+from jax_nppstats._core.call import Call
 
 FILL = -1  # As an index: outside the image, with a constant border.
 
 
 @dataclasses.dataclass(frozen=True)
-class Request:
+class Settings:
     """A resize from `source` to `target`, both (height, width), or the transpose of one."""
 
     source: tuple[int, int]
@@ -20,16 +20,7 @@ class Request:
     method: str
     sampling: str
     fill: float | None  # None repeats the edge.
-    planar: bool
-    backend: str
     transposed: bool = False
-
-    def result_of(self, image: Any) -> jax.ShapeDtypeStruct:
-        """For one image."""
-        size = self.source if self.transposed else self.target
-        return jax.ShapeDtypeStruct(
-            Layout.of(image.shape, self.planar).resized(size).shape, image.dtype
-        )
 
     def coordinates(self, axis: int, i: Any) -> tuple[Any, int]:
         """Where the outputs `i` read, as fractions. For `nearest`, their floors are the pixels."""
@@ -43,6 +34,11 @@ class Request:
 
     def taps(self, axis: int) -> "Taps":
         return _taps(axis, self)
+
+
+def results(call: Call[Settings]) -> list[jax.ShapeDtypeStruct]:
+    size = call.settings.source if call.settings.transposed else call.settings.target
+    return [jax.ShapeDtypeStruct(call.layout.resized(size).shape, call.dtype)]
 
 
 class Taps(NamedTuple):
@@ -69,12 +65,12 @@ class Taps(NamedTuple):
         return readers, shares
 
 
-def _taps(axis: int, request: Request) -> Taps:
-    n, i = request.source[axis], np.arange(request.target[axis], dtype=np.int64)
-    numerator, denominator = request.coordinates(axis, i)
+def _taps(axis: int, settings: Settings) -> Taps:
+    n, i = settings.source[axis], np.arange(settings.target[axis], dtype=np.int64)
+    numerator, denominator = settings.coordinates(axis, i)
     first, remainder = np.divmod(numerator, denominator)
-    second = first if request.method == "nearest" else first + (remainder > 0)
-    if request.fill is None:
+    second = first if settings.method == "nearest" else first + (remainder > 0)
+    if settings.fill is None:
         first, second = np.clip([first, second], 0, n - 1)
     else:
         first, second = (np.where((k < 0) | (k >= n), FILL, k) for k in (first, second))

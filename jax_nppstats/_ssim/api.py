@@ -1,13 +1,13 @@
 """The public structural similarity functions."""
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import Literal, Unpack
 
 import jax
 from jax.typing import ArrayLike
 
-from jax_nppstats._arrays import INFER, Backend, ChannelAxis
-from jax_nppstats._ssim.dispatch import score
+from jax_nppstats._inputs.options import MapOptions, SsimOptions, parse
+from jax_nppstats._ssim.dispatch import as_exponents, score
 
 Padding = Literal["valid", "zeros", "reflect"]
 
@@ -16,28 +16,22 @@ def ssim(
     x: ArrayLike,
     ref: ArrayLike,
     *,
-    data_range: ArrayLike | None = None,
     filter_size: int = 11,
     filter_sigma: float | None = 1.5,
     k1: float = 0.01,
     k2: float = 0.03,
     sample_covariance: bool = False,
     padding: Padding = "valid",
-    mask: ArrayLike | None = None,
-    per_channel: bool = False,
-    channel_axis: ChannelAxis = INFER,
-    backend: Backend = "auto",
+    **options: Unpack[SsimOptions],
 ) -> jax.Array:
     """The mean structural similarity of each image. The defaults are Wang et al. 2004.
 
-    It is never above 1, and exactly 1, with no gradient, for equal images. Layouts and batches are
-    those of `compare`.
+    It lies from -1 to 1, and is exactly 1, with no gradient, for equal images. Layouts and batches
+    are those of `compare`.
 
     Args:
       x: The images to score, of any real type.
       ref: The reference images.
-      data_range: The span of possible values: 255 for uint8 unless given, and required for every
-        other type. It may be traced, and may differ from image to image.
       filter_size: The side of the window, odd.
       filter_sigma: The standard deviation of the Gaussian window, or None for a uniform one.
       k1: The luminance term's constant is `(k1 * data_range) ** 2`.
@@ -45,74 +39,63 @@ def ssim(
       sample_covariance: Whether to scale variances by n / (n - 1), for n pixels in the window.
       padding: "valid" keeps windows inside the image. With "zeros" or "reflect" (which does not
         repeat the edge) there is a window on every pixel.
+
+    Keyword Args:
+      data_range: As in `compare`. It is required for every type but uint8. With the bounds
+        `(low, high)`, luminance is measured from `low`, which is also what "zeros" pads with.
+      clip, crop, channels, channel_axis: As in `compare`.
       mask: Of shape `(..., H, W)`. Each window is renormalised over the pixels where it is
         non-zero, and the mean is over the windows centred on such pixels; NaN if there are none.
         Needs "valid" padding and population covariance.
       per_channel: Whether to append an axis with a score for each channel, or to average them.
-      channel_axis: As in `compare`.
       backend: "fused" on an NVIDIA GPU, "xla" anywhere, or "auto" for the fastest. For NPP's own
         definition see `jax_nppstats.npp.ssim`.
 
     Raises:
       TypeError, ValueError: For bad input, such as an image smaller than the window.
     """
-    shared = (x, ref, data_range, (filter_size, filter_sigma), (k1, k2), channel_axis, backend)
-    return score(
-        "ssim",
-        *shared,
-        sample_covariance=sample_covariance,
-        padding=padding,
-        mask=mask,
-        per_channel=per_channel,
-    )
+    arguments = parse("ssim", {"x": x, "ref": ref}, options, SsimOptions)
+    return score(arguments, filter_size, filter_sigma, k1, k2, sample_covariance, padding)
 
 
 def ssim_map(
     x: ArrayLike,
     ref: ArrayLike,
     *,
-    data_range: ArrayLike | None = None,
     filter_size: int = 11,
     filter_sigma: float | None = 1.5,
     k1: float = 0.01,
     k2: float = 0.03,
     sample_covariance: bool = False,
     padding: Padding = "valid",
-    mask: ArrayLike | None = None,
-    channel_axis: ChannelAxis = INFER,
-    backend: Backend = "auto",
+    **options: Unpack[MapOptions],
 ) -> jax.Array:
     """The structural similarity of each window, in the images' layout.
 
     With "valid" padding each side is `filter_size - 1` shorter than the images'. The map is 0 where
     a mask drops a window's centre. The options are those of `ssim`.
     """
-    shared = (x, ref, data_range, (filter_size, filter_sigma), (k1, k2), channel_axis, backend)
-    return score(
-        "ssim_map", *shared, sample_covariance=sample_covariance, padding=padding, mask=mask
-    )
+    arguments = parse("ssim_map", {"x": x, "ref": ref}, options, MapOptions)
+    return score(arguments, filter_size, filter_sigma, k1, k2, sample_covariance, padding, map=True)
 
 
 def ms_ssim(
     x: ArrayLike,
     ref: ArrayLike,
     *,
-    data_range: ArrayLike | None = None,
     weights: Sequence[float] = (0.0448, 0.2856, 0.3001, 0.2363, 0.1333),
     filter_size: int = 11,
     filter_sigma: float | None = 1.5,
     k1: float = 0.01,
     k2: float = 0.03,
-    per_channel: bool = False,
-    channel_axis: ChannelAxis = INFER,
-    backend: Backend = "auto",
+    **options: Unpack[SsimOptions],
 ) -> jax.Array:
     """The multi-scale structural similarity of Wang et al. 2003.
 
     `weights` has an exponent for each scale, finest first. Each scale is the 2x2 means of the one
     before, where an odd side repeats its last row or column. A negative factor counts as 0, and the
     product is taken for each channel. With the defaults, both sides must be at least 161. The other
-    options are those of `ssim`.
+    options are those of `ssim`, but for `mask`.
     """
-    shared = (x, ref, data_range, (filter_size, filter_sigma), (k1, k2), channel_axis, backend)
-    return score("ms_ssim", *shared, per_channel=per_channel, weights=weights)
+    arguments = parse("ms_ssim", {"x": x, "ref": ref}, options, SsimOptions)
+    return score(arguments, filter_size, filter_sigma, k1, k2, exponents=as_exponents(weights))

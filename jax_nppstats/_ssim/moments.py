@@ -13,7 +13,8 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jax_nppstats._ssim.request import Request
+from jax_nppstats._core.call import Call
+from jax_nppstats._ssim.settings import Settings
 
 Pair: TypeAlias = tuple[jax.Array, ...]  # Empty where both parts are 0.
 Planes = TypeVar("Planes")  # Any pytree of arrays that end in rows and columns.
@@ -140,11 +141,11 @@ def _stored(patches: Patches) -> Patches:
 class Windows:
     """The windows inside some pixels."""
 
-    def __init__(self, pixels: Patches, request: Request) -> None:
-        self._pixels, self._weights, self._on_cuda = pixels, request.weights, request.on_cuda
-        self._columns = _stored(_widen(pixels, request.weights, ROWS))
-        windows = _widen(self._columns, request.weights, COLUMNS)
-        self._windows = _stored(windows) if request.moving else windows
+    def __init__(self, pixels: Patches, call: Call[Settings]) -> None:
+        self._pixels, self._weights, self._on_cuda = pixels, call.settings.window, call.on_cuda
+        self._columns = _stored(_widen(pixels, self._weights, ROWS))
+        windows = _widen(self._columns, self._weights, COLUMNS)
+        self._windows = _stored(windows) if call.settings.varied else windows
 
     def moments(self) -> tuple[Pair, Pair]:
         """The means and the variances of s and d."""

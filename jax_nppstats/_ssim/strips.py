@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jax_nppstats._primitive import is_static
+from jax_nppstats._core.shapes import is_static
 from jax_nppstats._ssim.moments import ROWS, Patches
 
 _STRIP_VALUES = 2**19

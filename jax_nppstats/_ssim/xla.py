@@ -13,11 +13,13 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jax_nppstats._images import convert, working_dtype
-from jax_nppstats._primitive import standard_promotion
+from jax_nppstats._core.call import Call
+from jax_nppstats._core.dtypes import convert, working_dtype
+from jax_nppstats._core.primitive import standard_promotion
+from jax_nppstats._core.shapes import over_batch
 from jax_nppstats._ssim.halving import coarser, with_coarser
 from jax_nppstats._ssim.moments import Pair, Patches, Windows, framed, inside, sum_and_difference
-from jax_nppstats._ssim.request import Request
+from jax_nppstats._ssim.settings import Settings
 from jax_nppstats._ssim.strips import by_strips
 
 
@@ -70,10 +72,10 @@ class _Scale:
     pixels: Patches
     span: jax.Array
     has_luminance: bool
-    request: Request
+    call: Call[Settings]
 
     def _centres(self, weight: jax.Array) -> jax.Array:
-        return inside(weight, self.request.margin, self.request.margin)
+        return inside(weight, self.call.settings.margin, self.call.settings.margin)
 
     @property
     def count(self) -> jax.Array:
@@ -90,19 +92,19 @@ class _Scale:
         return jnp.where(self._centres(pixels.weight) != 0, values, 0)
 
     def _formula(self, means: Pair, variances: Pair, span: jax.Array) -> jax.Array:
-        values = _factor(variances[0], variances[1], self.request.k2 * span)
+        values = _factor(variances[0], variances[1], self.call.settings.k2 * span)
         if self.has_luminance:
-            values *= _factor(means[0] ** 2, means[1] ** 2, self.request.k1 * span)
+            values *= _factor(means[0] ** 2, means[1] ** 2, self.call.settings.k1 * span)
         return values
 
     def _values(self, pixels: Patches) -> jax.Array:
-        return self._formula(*Windows(pixels, self.request).moments(), self.span)
+        return self._formula(*Windows(pixels, self.call).moments(), self.span)
 
     def _by_rows(self, work: Callable[[Patches], jax.Array]) -> jax.Array:
         # A gradient can share the moments only if they are whole.
-        if self.request.on_cuda or self.request.moving:
+        if self.call.on_cuda or self.call.settings.varied:
             return work(self.pixels)
-        return by_strips(work, self.pixels, 2 * self.request.margin)
+        return by_strips(work, self.pixels, 2 * self.call.settings.margin)
 
     def map(self) -> jax.Array:
         return self._by_rows(lambda part: self._counted(part, _within_one(self._values(part))))
@@ -111,7 +113,7 @@ class _Scale:
         def deficit_of_rows(part: Patches) -> jax.Array:
             deficits = self._counted(part, 1 - self._values(part))
             # A CPU's sum would take in the formula, and store each tap for it.
-            deficits = deficits if self.request.on_cuda else lax.optimization_barrier(deficits)
+            deficits = deficits if self.call.on_cuda else lax.optimization_barrier(deficits)
             return deficits.sum(-1, keepdims=True)
 
         deficit = self._by_rows(deficit_of_rows).sum((-2, -1)) / jnp.maximum(self.count, 1)
@@ -119,55 +121,59 @@ class _Scale:
 
     def gradients(self, weight: jax.Array) -> list[jax.Array]:
         """Of the windows' weighted sum, by x, ref and `span`."""
-        windows = Windows(self.pixels, self.request)
+        windows = Windows(self.pixels, self.call)
         means, variances = windows.moments()
         spans = jnp.broadcast_to(self.span, means[0].shape)
         slopes = jax.grad(lambda a: self._formula(*a).sum())((means, variances, spans))
         *by_moments, by_span = jax.tree.map(
             lambda a: self._counted(self.pixels, weight * a), slopes
         )
-        return [*windows.gradients(*by_moments), by_span.sum(-1).sum((-2, -1))]
+        return [
+            *windows.gradients(*by_moments),
+            by_span.sum(-1, keepdims=True).sum(-2, keepdims=True),
+        ]
 
 
-def _pyramid(operands: Sequence[jax.Array], request: Request) -> tuple[list[_Scale], jax.Array]:
+def _as_planes(call: Call[Settings], array: jax.Array) -> jax.Array:
+    return jnp.moveaxis(array, call.layout.channel_axis, -3)
+
+
+def _pyramid(call: Call[Settings]) -> tuple[list[_Scale], jax.Array]:
     """The scales, finest first, and what the images were multiplied by."""
-    x, ref, data_range, *mask = operands
-    if not request.planar:
-        x, ref = jnp.moveaxis(x, -1, -3), jnp.moveaxis(ref, -1, -3)
-    data_range = data_range.astype(working_dtype([x, ref]))[..., None, None, None]
-    factor = _unit_factor(data_range)
+    x, ref, span = (_as_planes(call, array) for array in (*call.images, call.span))
+    span = span.astype(working_dtype(call.images))
+    factor = _unit_factor(span)
     pixels = _pixels(x, ref, factor)
-    if mask:
-        keep = mask[0][..., None, :, :] != 0
-        pixels = jax.tree.map(lambda plane: jnp.where(keep, plane, 0), pixels)
-    pixels = jax.tree.map(_stored_as_planes, pixels)
-    if mask:
-        pixels = dataclasses.replace(pixels, weight=keep.astype(factor.dtype))
-    levels = [framed(pixels, request.padding, request.padding)]
-    while len(levels) < request.scales:
+    keep = None if call.mask is None else _as_planes(call, call.mask) != 0
+    pixels = jax.tree.map(
+        lambda a: _stored_as_planes(a if keep is None else jnp.where(keep, a, 0)), pixels
+    )
+    pixels = dataclasses.replace(pixels, weight=None if keep is None else keep.astype(span.dtype))
+    levels = [framed(pixels, call.settings.zeros, call.settings.zeros)]
+    while len(levels) < call.settings.scales:
         levels.append(lax.optimization_barrier(coarser(levels[-1])))
-    return [_Scale(one, data_range * factor, one is levels[-1], request) for one in levels], factor
+    return [_Scale(one, span * factor, one is levels[-1], call) for one in levels], factor
 
 
 @standard_promotion()
-def similarity(operands: Sequence[jax.Array], request: Request) -> jax.Array:
-    scales, _ = _pyramid(operands, request)
-    if request.map:
-        values = scales[0].map() if request.planar else jnp.moveaxis(scales[0].map(), -3, -1)
+def similarity(call: Call[Settings]) -> list[jax.Array]:
+    scales, _ = _pyramid(call)
+    if call.settings.map:
+        values = jnp.moveaxis(scales[0].map(), -3, call.layout.channel_axis)
     else:
         values = jnp.stack([scale.mean() for scale in scales], -2)
-    return values.astype(request.result_dtype)
+    return [values.astype(call.reading.result_dtype)]
 
 
 @standard_promotion()
-def gradients(
-    operands: Sequence[jax.Array], cotangent: jax.Array, request: Request
-) -> list[jax.Array]:
-    """By the operands that `request.moving` names."""
-    scales, factor = _pyramid(operands, request)
-    cotangent = cotangent.astype(factor.dtype)
-    if request.map:
-        weights = [cotangent if request.planar else jnp.moveaxis(cotangent, -1, -3)]
+def gradients(call: Call[Settings]) -> list[jax.Array]:
+    """By each of x, ref and span that is varied."""
+    settings, channel_axis = call.settings, call.layout.channel_axis
+    call = call.with_operands({k: over_batch(a, call.batch) for k, a in call.operands.items()})
+    scales, factor = _pyramid(call)
+    cotangent = call.operands["cotangent"].astype(factor.dtype)
+    if settings.map:
+        weights = [_as_planes(call, cotangent)]
     else:
         shares = (cotangent[..., k, :] / jnp.maximum(s.count, 1) for k, s in enumerate(scales))
         weights = [share[..., None, None] for share in shares]
@@ -177,9 +183,12 @@ def gradients(
         for own in reversed(by_scale[:-1]):
             own, total = lax.optimization_barrier((own, total))
             total = with_coarser(own, total, (-2, -1))
-        total = lax.optimization_barrier(inside(total, request.padding, request.padding) * factor)
-        return total if request.planar else jnp.moveaxis(_stored_as_planes(total), -3, -1)
+        return _stored_as_planes(
+            lax.optimization_barrier(inside(total, settings.zeros, settings.zeros) * factor)
+        )
 
-    by_x, by_ref, by_span = zip(*map(_Scale.gradients, scales, weights), strict=True)
-    every = by_image(by_x), by_image(by_ref), factor[..., 0, 0, 0] * sum(by_span)
-    return [every[k] for k in request.moving]
+    by_x, by_ref, by_spans = zip(*map(_Scale.gradients, scales, weights), strict=True)
+    by_span = factor * sum(by_spans)
+    by_span = by_span.sum(-3, keepdims=True) if factor.shape[-3] == 1 else by_span
+    every = {"x": by_image(by_x), "ref": by_image(by_ref), "span": by_span}
+    return [jnp.moveaxis(every[name], -3, channel_axis) for name in settings.varied]

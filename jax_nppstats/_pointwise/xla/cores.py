@@ -2,20 +2,21 @@
 
 import jax
 
+from jax_nppstats._core.shapes import is_static
 from jax_nppstats._pointwise import one_loop
-from jax_nppstats._pointwise.request import Call
-from jax_nppstats._pointwise.statistics import as_bits
-from jax_nppstats._primitive import is_static
+from jax_nppstats._pointwise.comparison import Comparison
+from jax_nppstats._pointwise.statistics import Values, as_bits
 
 _LEAST_BYTES = 2**19  # One core reads less before the others have woken.
 
 
-def bytes_read(call: Call, images: list[jax.Array]) -> int:
+def bytes_read(call: Comparison, values: Values) -> int:
     """For one value of each image, as stored."""
-    return len(images) * call.dtype.itemsize * (1 + call.layout.pairs)
+    images = 1 if values.x is values.ref else 2
+    return images * call.dtype.itemsize * (1 + call.layout.pairs)
 
 
-def spread(values: jax.Array, step_bytes: int) -> jax.Array:
+def on_every_core(values: jax.Array, step_bytes: int) -> jax.Array:
     """The same values, after an operation for each byte. XLA counts them, and LLVM drops them."""
     if is_static(values.shape) and values.size * step_bytes < _LEAST_BYTES:
         return values
@@ -28,7 +29,7 @@ def spread(values: jax.Array, step_bytes: int) -> jax.Array:
 def reduce(
     arrays: list[jax.Array], steps: list[one_loop.Step], axes: list[int], step_bytes: int
 ) -> list[jax.Array]:
-    first = spread(arrays[0], step_bytes)
+    first = on_every_core(arrays[0], step_bytes)
     if len(arrays) > 1:
         return one_loop.reduce([first, *arrays[1:]], steps, axes)
     return [one_loop.reduce_alone(first, steps[0], axes)]

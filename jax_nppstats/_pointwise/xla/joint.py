@@ -2,71 +2,56 @@
 
 import jax
 import jax.numpy as jnp
-from jax import lax
 
 from jax_nppstats._pointwise import one_loop
-from jax_nppstats._pointwise.request import Call
-from jax_nppstats._pointwise.statistics import SQUARES, Statistic, Totals, as_bits, take
-from jax_nppstats._pointwise.xla import cores, rows, terms
+from jax_nppstats._pointwise.comparison import Comparison
+from jax_nppstats._pointwise.statistics import SQUARES, Statistic, Totals, Values
+from jax_nppstats._pointwise.xla import cores, rows
 
 _FEW_CHANNELS = 4
 
 
-def slices_channels(call: Call) -> bool:
+def slices_channels(call: Comparison) -> bool:
     """A few interleaved channels are reduced far faster one by one than as a short last axis."""
-    return not (call.layout.planar or call.is_flat) and len(call.request.channels) <= _FEW_CHANNELS
+    return not (call.layout.planar or call.is_flat) and len(call.channels) <= _FEW_CHANNELS
 
 
-def _pieces(call: Call, image: jax.Array) -> list[jax.Array]:
+def _pieces(call: Comparison, values: Values) -> list[Values]:
     """The counted channels, each piece with a row and a column axis and perhaps one of channels."""
-    layout, channels = call.layout, call.request.channels
     if slices_channels(call):
-        return [image[..., channel] for channel in channels]
-    if call.is_flat and not layout.planar:
-        return [image.reshape(*image.shape[:-2], layout.width * layout.channels)]
-    return [take(image, channels, layout.channel_axis)]
+        return [jax.tree.map(lambda a, k=k: a[..., k % a.shape[-1]], values) for k in call.channels]
+    if call.is_flat and not call.layout.planar:
+        return [jax.tree.map(lambda a: jax.lax.collapse(a, a.ndim - 2), values)]
+    return [jax.tree.map(call.selected, values)]
 
 
-def totals(call: Call, statistics: list[Statistic], images: list[jax.Array]) -> Totals:
-    layout = call.layout
-    xs, refs = _pieces(call, images[0]), _pieces(call, images[-1])
-    has_channels = xs[0].ndim == call.batch_rank + 3
-    keep = call.keep if has_channels or call.keep is None else call.keep[..., 0]
+def _terms(call: Comparison, statistic: Statistic, piece: Values) -> jax.Array:
+    # XLA's GPU cost model stores a distance that three reductions share; a swap hides one.
+    swaps = call.on_cuda and statistic == SQUARES and not jnp.iscomplexobj(piece.x)
+    return statistic.terms(piece._replace(x=piece.ref, ref=piece.x) if swaps else piece)
 
-    arrays, peak_types = [], {}
-    for x, ref in zip(xs, refs, strict=True):
-        for statistic in statistics:
-            # XLA's GPU cost model stores a distance that three reductions share; a swap hides one.
-            swaps = call.cuda and statistic == SQUARES and not jnp.iscomplexobj(x)
-            a, b = (ref, x) if swaps else (x, ref)
-            term = terms.magnitude(statistic.source, a, b, keep)
-            if statistic.reduction == "max":
-                peak_types[statistic] = term.dtype
-                arrays.append(as_bits(term))
-            else:
-                arrays.append(terms.summand(call, statistic, term))
 
+def totals(call: Comparison, statistics: list[Statistic], values: Values) -> Totals:
+    layout, pieces = call.layout, _pieces(call, values)
+    jobs = [(s, _terms(call, s, piece), piece) for piece in pieces for s in statistics]
+    operands = [s.operands(terms, piece) for s, terms, piece in jobs]
+
+    has_channels = pieces[0].x.ndim == call.batch_rank + 3
     down, across = layout.pixel_axes if has_channels else (-2, -1)
     pools_last_axis = has_channels and not (layout.planar or call.separates_channels)
     axes = [across, -1] if pools_last_axis else [across]
-    by_rows = rows.go_first(call)
+    by_rows = rows.are_reduced_one_by_one(call)
     axes = axes if by_rows else [down, *axes]
-    steps: list[one_loop.Step] = [lax.max if s.reduction == "max" else lax.add for s in statistics]
-    if call.cuda:
-        reduced = one_loop.reduce(arrays, steps * len(xs), axes)
+    steps = [statistic.step for statistic, *_ in jobs]
+    if call.on_cuda:
+        reduced = one_loop.reduce(operands, steps, axes)
     else:
-        step_bytes = len(xs) * cores.bytes_read(call, images)
-        reduced = cores.reduce(arrays, steps * len(xs), axes, step_bytes)
+        reduced = cores.reduce(operands, steps, axes, len(pieces) * cores.bytes_read(call, values))
 
-    def by_channel(statistic: Statistic, piece: jax.Array) -> jax.Array:
-        piece = piece.view(peak_types.get(statistic, piece.dtype)).astype(jnp.float64)
+    by_channel: dict[Statistic, list[jax.Array]] = {statistic: [] for statistic in statistics}
+    for (statistic, terms, _), part in zip(jobs, reduced, strict=True):
+        total = statistic.total(part, terms)
         if by_rows:
-            piece = statistic.merge(piece, -1 if layout.planar else call.batch_rank)
-        return piece if piece.ndim > call.batch_rank else piece[..., None]
-
-    return {
-        s: call.pool(
-            s, jnp.concatenate([by_channel(s, p) for p in reduced[k :: len(statistics)]], -1)
-        )
-        for k, s in enumerate(statistics)
-    }
+            total = statistic.merge(total, -1 if layout.planar else call.batch_rank)
+        by_channel[statistic].append(total if total.ndim > call.batch_rank else total[..., None])
+    return {s: call.pool(s, jnp.concatenate(parts, -1)) for s, parts in by_channel.items()}

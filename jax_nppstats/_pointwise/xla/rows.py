@@ -3,57 +3,56 @@
 import jax
 import jax.numpy as jnp
 
-from jax_nppstats._pointwise.request import Call
-from jax_nppstats._primitive import is_static
+from jax_nppstats._core.call import PER_PIXEL
+from jax_nppstats._core.shapes import is_static
+from jax_nppstats._pointwise.comparison import Comparison
 
 _LONG_RUN = 256  # Of values: enough for a vectorised loop to pay.
 _LONGEST_ROW, _CUT_ROW = 2**16, 2**13  # In pixels.
 _FOLDS = 14  # More leave less to store, but XLA fuses no more than 15 uses of a value.
 
 
-def _are_long(call: Call) -> bool:
+def _are_long(call: Comparison) -> bool:
     layout = call.layout
     width = layout.width * (layout.channels if call.is_flat and not layout.planar else 1)
     return is_static([width]) and width >= _LONG_RUN
 
 
-def go_first(call: Call) -> bool:
-    """Whether to reduce each row by itself, which gives the cores work to share in one image."""
-    return not call.cuda and _are_long(call)
+def are_reduced_one_by_one(call: Comparison) -> bool:
+    """That gives the cores work to share in one image."""
+    return not call.on_cuda and _are_long(call)
 
 
-def _columns(call: Call, start: int, stop: int, width: int) -> Call:
+def _columns(call: Comparison, start: int, stop: int, width: int) -> Comparison:
     """The call on some of its columns, with their pixels laid out in rows of `width`."""
     height = call.layout.height * (stop - start) // width
 
-    def cut(array: jax.Array, has_planes: bool) -> jax.Array:
-        axis = call.batch_rank + has_planes
+    def cut(array: jax.Array) -> jax.Array:
+        axis = call.batch_rank + call.layout.planar
         part = jax.lax.slice_in_dim(array, start, stop, axis=axis + 1)
         return jnp.reshape(part, (*array.shape[:axis], height, width, *array.shape[axis + 2 :]))
 
-    images = [cut(image, call.layout.planar) for image in call.images]
-    mask = [] if call.mask is None else [cut(call.mask, False)]
-    return Call([*images, *mask], call.batch_rank, call.request)
+    return call.with_operands({name: cut(array) for name, array in call.named(*PER_PIXEL).items()})
 
 
-def _as_one_row(call: Call) -> Call:
+def _as_one_row(call: Comparison) -> Comparison:
     return _columns(call, 0, call.layout.width, call.layout.pixels)
 
 
-def _split(call: Call, rest: int, width: int, rest_width: int) -> list[Call]:
+def _split(call: Comparison, rest: int, width: int, rest_width: int) -> list[Comparison]:
     """Rows of `width`, and from the last `rest` columns, rows of `rest_width`."""
     end = call.layout.width
     spans = [(0, end - rest, width), (end - rest, end, rest_width)]
     return [_columns(call, start, stop, width) for start, stop, width in spans if start < stop]
 
 
-def to_fold(call: Call) -> list[Call]:
+def to_fold(call: Comparison) -> list[Comparison]:
     """Calls that share the pixels between them, with few enough rows to fold."""
     width, rest = divmod(call.layout.pixels, _FOLDS)
     return _split(_as_one_row(call), rest, width, 1)
 
 
-def to_reduce(call: Call) -> list[Call]:
+def to_reduce(call: Comparison) -> list[Comparison]:
     """Calls that share the pixels between them, with rows neither short nor huge."""
     if not is_static(call.layout.shape):
         return [call]

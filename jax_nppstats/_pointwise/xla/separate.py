@@ -1,50 +1,64 @@
 """A plain reduction for each statistic, which XLA can fuse with a gradient on a GPU."""
 
+import math
+
 import jax
 import jax.numpy as jnp
 
-from jax_nppstats._pointwise.request import Call
-from jax_nppstats._pointwise.statistics import Statistic, Totals, take
-from jax_nppstats._pointwise.xla import terms
-from jax_nppstats._primitive import is_static
+from jax_nppstats._core.shapes import Shape, is_static
+from jax_nppstats._pointwise.comparison import Comparison
+from jax_nppstats._pointwise.statistics import Statistic, Totals, Values
 
 _LEAST_RUN = 32
+_LONG_ROW = 512
 _MANY_CHANNELS = 16
 
 
-def first_axis(call: Call) -> int | None:
-    """The pixel axis to reduce first, so that interleaved channels keep all lanes reading."""
+def first_axes(call: Comparison) -> Shape:
+    """What to reduce first, if anything.
+
+    Interleaved channels that are kept apart need that to keep all lanes reading, and a row of small
+    integers adds up in 32 bits.
+    """
     layout = call.layout
-    if not call.keeps_last_axis or not is_static(layout.shape):
-        return None
-    axes = (-2, -3) if layout.channels >= _MANY_CHANNELS else (-3,)
-    return next((axis for axis in axes if layout.shape[axis] >= _LEAST_RUN), None)
+    if not is_static(layout.shape):
+        return ()
+    if call.keeps_last_axis:
+        axes = (-2, -3) if layout.channels >= _MANY_CHANNELS else (-3,)
+        return next(((axis,) for axis in axes if layout.shape[axis] >= _LEAST_RUN), ())
+    row = (-1,) if layout.planar else (-2, -1)
+    is_long = math.prod(layout.shape[axis] for axis in row) >= _LONG_ROW
+    return row if is_long and call.has_small_integers and call.is_flat else ()
 
 
-def fits_32_bits(call: Call, statistic: Statistic) -> bool:
+def fits_32_bits(call: Comparison, statistic: Statistic) -> bool:
     """Whether the first reduction is of integers, and exact in uint32."""
-    if statistic.source == "relative" or not terms.has_small_integers(call):
+    if statistic.term == "relative" or "weights" in call.operands or not call.has_small_integers:
         return False
-    axis, layout = first_axis(call), call.layout
-    run = call.values_per_result(layout.pixels) if axis is None else layout.shape[axis]
+    first, layout = first_axes(call), call.layout
+    run = (
+        math.prod(layout.shape[k] for k in first)
+        if first
+        else call.values_per_result(layout.pixels)
+    )
     largest = (256**call.dtype.itemsize - 1) ** (2 if statistic.reduction == "squares" else 1)
     return statistic.reduction == "max" or (is_static([run]) and run * largest < 2**32)
 
 
-def _total(call: Call, statistic: Statistic, x: jax.Array, ref: jax.Array) -> jax.Array:
-    term = terms.magnitude(statistic.source, x, ref, call.keep)
+def _total(call: Comparison, statistic: Statistic, values: Values) -> jax.Array:
+    terms = statistic.terms(values)
     if fits_32_bits(call, statistic):
-        term = term * term if statistic.reduction == "squares" else term
+        terms = terms * terms if statistic.reduction == "squares" else terms
     elif statistic.reduction != "max":
-        term = terms.summand(call, statistic, term)
-    if not call.separates_channels:
-        return statistic.merge(term, (-3, -2, -1))[..., None]
-    if (axis := first_axis(call)) is None:
-        return statistic.merge(term, call.layout.pixel_axes)
-    lines = jax.lax.optimization_barrier(statistic.merge(term, axis))
-    return statistic.merge(lines.astype(jnp.float64), -2)
+        terms = statistic.operands(terms, values)
+    if first := first_axes(call):
+        lines = jax.lax.optimization_barrier(statistic.merge(terms, first))
+        terms = jnp.expand_dims(lines.astype(jnp.float64), first)
+    if call.separates_channels:
+        return statistic.merge(terms, call.layout.pixel_axes)
+    return statistic.merge(terms, call.layout.axes)[..., None]
 
 
-def totals(call: Call, statistics: list[Statistic], images: list[jax.Array]) -> Totals:
-    images = [take(image, call.request.channels, call.layout.channel_axis) for image in images]
-    return {s: _total(call, s, images[0], images[-1]).astype(jnp.float64) for s in statistics}
+def totals(call: Comparison, statistics: list[Statistic], values: Values) -> Totals:
+    values = jax.tree.map(call.selected, values)
+    return {s: _total(call, s, values).astype(jnp.float64) for s in statistics}

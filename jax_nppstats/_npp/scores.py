@@ -1,19 +1,18 @@
 """The primitive behind `jax_nppstats.npp`."""
 
 import functools
-from collections.abc import Sequence
 from typing import Any, NamedTuple, NoReturn
 
 import jax
 import jax.numpy as jnp
-from jax.interpreters import ad
 from jax.typing import ArrayLike
 
-from jax_nppstats import _arrays, _images
-from jax_nppstats._arrays import ChannelAxis
-from jax_nppstats._images import Layout
-from jax_nppstats._npp_call import MAX_ROWS, call_npp
-from jax_nppstats._primitive import batched_primitive, bind, is_static
+from jax_nppstats._core.call import Call
+from jax_nppstats._core.primitive import Operation, inlined_jit
+from jax_nppstats._core.shapes import is_static
+from jax_nppstats._inputs.check import check
+from jax_nppstats._inputs.options import Arguments, ChannelAxis, parse
+from jax_nppstats._npp.call import MAX_ROWS, call_npp
 
 
 class _Family(NamedTuple):
@@ -36,25 +35,17 @@ _FAMILIES = {
 }
 
 
-class _Request(NamedTuple):
-    score: str
-    planar: bool
+def _results(call: Call[str]) -> list[jax.ShapeDtypeStruct]:
+    return [jax.ShapeDtypeStruct((call.layout.channels,), jnp.float32)]
 
 
-def _results(operands: Sequence[Any], request: _Request) -> list[jax.ShapeDtypeStruct]:
-    channels = Layout.of(operands[0].shape, request.planar).channels
-    return [jax.ShapeDtypeStruct((channels,), jnp.float32)]
-
-
-def _compute(
-    images: Sequence[jax.Array], batch_rank: int, request: _Request, cuda: bool
-) -> list[jax.Array]:
-    if not cuda:
+def _compute(call: Call[str]) -> list[jax.Array]:
+    if not call.on_cuda:
         raise ValueError(
-            f"npp.{request.score}: NPP needs an NVIDIA GPU, but this computation is for another "
+            f"npp.{call.settings}: NPP needs an NVIDIA GPU, but this computation is for another "
             "platform; nps.ssim and nps.ms_ssim, the papers' definitions, run anywhere"
         )
-    family, layout = _FAMILIES[request.score], Layout.of(images[0].shape, request.planar)
+    family, layout, images = _FAMILIES[call.settings], call.layout, call.images
     together = 3 if family.takes_rgb and layout.channels == 3 and not layout.planar else 1
     if together == 3:
         images = [image[..., None, :, :, :] for image in images]
@@ -63,32 +54,31 @@ def _compute(
     symbol = f"nppi{family.name}_{family.types[images[0].dtype.name]}_C{together}R_Ctx"
     functions = {symbol: jax.ShapeDtypeStruct((together,), jnp.float32)}
     planes = tuple(range(layout.channels // together))
-    (scores,) = call_npp(functions, images, batch_rank, planes, concurrent=False)
+    (scores,) = call_npp(functions, images, call.batch_rank, planes, concurrent=False)
     return [scores.reshape(*scores.shape[:-2], layout.channels)]
 
 
-def _no_derivative(*_: Any, batch_rank: int, request: _Request) -> NoReturn:
+def _no_derivative(call: Call[str], _: Any) -> NoReturn:
     raise TypeError(
-        f"npp.{request.score}: NPP has no derivative of it; use nps.ssim or nps.ms_ssim in a loss, "
+        f"npp.{call.settings}: NPP has no derivative of it; use nps.ssim or nps.ms_ssim in a loss, "
         "or pass the images through jax.lax.stop_gradient"
     )
 
 
-npp_score_p = batched_primitive("npp_score", _results, _compute)
-ad.primitive_jvps[npp_score_p] = _no_derivative
+# Its setting is the score's name.
+NPP_SCORE = Operation("npp_score", _results, _compute)
+NPP_SCORE.define_jvp(_no_derivative)
 
 
 def score(name: str, x: ArrayLike, ref: ArrayLike, channel_axis: ChannelAxis) -> jax.Array:
-    function = f"npp.{name}"
-    images = _arrays.as_image(function, "x", x), _arrays.as_image(function, "ref", ref)
-    return _score(name, _arrays.as_channel_axis(function, channel_axis), *images)
+    return _score(parse(f"npp.{name}", {"x": x, "ref": ref}, {"channel_axis": channel_axis}), name)
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1), inline=True)
-def _score(name: str, channel_axis: ChannelAxis, x: Any, ref: Any) -> jax.Array:
-    function, family = f"npp.{name}", _FAMILIES[name]
-    images, layout = _images.check_real_images(function, {"x": x, "ref": ref}, channel_axis)
-    for argument, image in images.items():
+@functools.partial(inlined_jit, static_argnums=1)
+def _score(arguments: Arguments, name: str) -> jax.Array:
+    call = check(arguments, name)
+    function, family, layout = call.reading.function, _FAMILIES[name], call.layout
+    for argument, image in call.operands.items():
         if image.dtype.name not in family.types:
             raise TypeError(
                 f"{function}: {argument} is {image.dtype}; NPP takes {', '.join(family.types)}"
@@ -104,6 +94,4 @@ def _score(name: str, channel_axis: ChannelAxis, x: Any, ref: Any) -> jax.Array:
             f"{function}: x and ref are {layout.height}x{layout.width}; NPP takes up to "
             f"{family.most_pixels:,} pixels, and nps.ms_ssim any number"
         )
-    aligned, batch_rank = _images.align_batches(function, {k: (a, 3) for k, a in images.items()})
-    request = _Request(name, layout.planar)
-    return bind(npp_score_p, *aligned, batch_rank=batch_rank, request=request)[0]
+    return NPP_SCORE.bind(call)[0]

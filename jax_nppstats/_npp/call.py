@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 
 import jax
 
-from jax_nppstats import _extension
-from jax_nppstats._custom_call import custom_call
-from jax_nppstats._primitive import batch_shape, is_static
+from jax_nppstats._core import extension
+from jax_nppstats._core.custom_call import custom_call
+from jax_nppstats._core.shapes import batch_shape, is_static
 
 STREAMS = 16
 MAX_ROWS = 65535  # Much taller images fail to launch.
@@ -17,7 +17,7 @@ _LARGER_THAN_ANY_GPU = (4096, 2048)  # Multiprocessors, and threads on each.
 
 def scratch_bytes(symbol: str, rows: int, columns: int) -> int:
     """Enough on any GPU. The program may be lowered where the one that will run it is unknown."""
-    needed = _extension.npp().scratch_bytes(symbol, rows, columns, *_LARGER_THAN_ANY_GPU)
+    needed = extension.npp().scratch_bytes(symbol, rows, columns, *_LARGER_THAN_ANY_GPU)
     return math.ceil(needed / _SCRATCH_ALIGNMENT) * _SCRATCH_ALIGNMENT
 
 
@@ -46,6 +46,7 @@ def call_npp(
         operands,
         [jax.ShapeDtypeStruct((len(parts), *one.shape), one.dtype) for one in functions.values()],
         batch_rank=batch_rank,
+        module=extension.npp,
         scratch=(min(calls, streams) if is_static([calls]) else streams, needed),
         masked=masked,
         symbols=" ".join(functions),

@@ -2,7 +2,8 @@
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from types import ModuleType
 from typing import Any
 
 import jax
@@ -11,8 +12,9 @@ import numpy as np
 from jax.extend.core import Primitive
 from jax.interpreters import mlir
 
-from jax_nppstats import _extension
-from jax_nppstats._primitive import batch_shape, is_static, plain_aval
+from jax_nppstats._core import extension
+from jax_nppstats._core.primitive import plain_aval
+from jax_nppstats._core.shapes import batch_shape, is_static
 
 _call_p = Primitive("nppstats_custom_call")
 _call_p.multiple_results = True
@@ -25,6 +27,7 @@ def custom_call(
     results: Sequence[jax.ShapeDtypeStruct],
     *,
     batch_rank: int,
+    module: Callable[[], ModuleType] = extension.kernels,
     scratch: tuple[int, ...] | None = None,
     **attributes: int | float | str | tuple[float, ...],
 ) -> list[jax.Array]:
@@ -32,12 +35,11 @@ def custom_call(
 
     Args:
       results: Each result for one image; the batch axes are put in front.
+      module: Loads the handler.
       scratch: The shape, in bytes, of a last result that the batch shares. It is not returned.
       attributes: Passed to the handler, as is `batch_rank`.
     """
-    _extension.check_devices(
-        _extension.npp() if target.startswith("nppstats_npp") else _extension.kernels()
-    )
+    extension.check_devices(module())
     batch = batch_shape(operands, batch_rank)
     avals = [jax.core.ShapedArray(batch + one.shape, one.dtype) for one in results]
     if 0 in batch:

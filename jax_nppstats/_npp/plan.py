@@ -8,9 +8,9 @@ from typing import Literal
 
 import numpy as np
 
-from jax_nppstats import _extension
-from jax_nppstats._npp_call import MAX_ROWS
-from jax_nppstats._pointwise.request import Call
+from jax_nppstats._core import extension
+from jax_nppstats._npp.call import MAX_ROWS
+from jax_nppstats._pointwise.comparison import Comparison
 from jax_nppstats._pointwise.statistics import Statistic
 
 # For each type: NPP's name for it, and a wider type that holds the same values.
@@ -37,6 +37,21 @@ _FAMILIES: dict[Statistic, tuple[str, ...]] = {
     Statistic("reference", "max"): ("Norm_Inf", "MaximumError"),
     Statistic("relative", "sum"): ("AverageRelativeError",),
     Statistic("relative", "max"): ("MaximumRelativeError",),
+}
+# For a metric, the family of functions of the same meaning.
+SAME_MEANING = {
+    **{
+        f"{ours}_{order.lower()}": f"{theirs}_{order}"
+        for ours, theirs in [("norm", "Norm"), ("norm_diff", "NormDiff"), ("norm_rel", "NormRel")]
+        for order in ("L1", "L2", "Inf")
+    },
+    "maximum_error": "MaximumError",
+    "maximum_relative_error": "MaximumRelativeError",
+    "average_error": "AverageError",
+    "mae": "AverageError",
+    "average_relative_error": "AverageRelativeError",
+    "mse": "MSE",
+    "psnr": "PSNR",
 }
 _MAX_ROW_BYTES = 2**31 - 1
 _MAX_MSE_COLUMNS = 8192  # MSE and PSNR sum a row in 32 float32 lanes, which round beyond this.
@@ -65,7 +80,7 @@ class View:
 
 
 @dataclasses.dataclass(frozen=True)
-class Reading:
+class Function:
     """One NPP function on a view. Each call of it gives `values` numbers."""
 
     view: View
@@ -76,11 +91,11 @@ class Reading:
 
 @functools.cache
 def _symbols() -> frozenset[str]:
-    return frozenset(_extension.npp().symbols())
+    return frozenset(extension.npp().symbols())
 
 
-def _views_in_place(call: Call, dtype: str) -> Iterator[View]:
-    layout, channels, masked = call.layout, call.request.channels, call.request.masked
+def _views_in_place(call: Comparison, dtype: str) -> Iterator[View]:
+    layout, channels, masked = call.layout, call.channels, call.mask is not None
     height, width, count = layout.height, layout.width, layout.channels
     each = tuple(range(len(channels)))
     if layout.planar and call.is_flat:
@@ -95,14 +110,14 @@ def _views_in_place(call: Call, dtype: str) -> Iterator[View]:
             yield View(dtype, (1, height, width * count, 1))
 
 
-def _views(call: Call, squares: bool) -> Iterator[View]:
+def _views(call: Comparison, squares: bool) -> Iterator[View]:
     """From the cheapest view on."""
     wider = _TYPES[call.dtype.name][1]
     dtypes = [call.dtype.name] if wider is None else [call.dtype.name, wider]
     for dtype in dtypes:
         yield from _views_in_place(call, dtype)
     height, width = call.layout.height, call.layout.width
-    each = tuple(range(len(call.request.channels)))
+    each = tuple(range(len(call.channels)))
     for dtype in dtypes:
         yield View(dtype, (len(each), height, width, 1), each, each, copy="planes")
     if squares and (call.layout.pairs or call.dtype == np.complex64):
@@ -110,7 +125,7 @@ def _views(call: Call, squares: bool) -> Iterator[View]:
         yield View(dtype, (len(each), height, 2 * width, 1), each, each, copy="components")
 
 
-def _reading(call: Call, view: View, family: str) -> Reading | None:
+def _function(call: Comparison, view: View, family: str) -> Function | None:
     planes, rows, columns, channels = view.shape
     if rows > MAX_ROWS:
         # The pixels are dense, so any rows of the same total will do.
@@ -133,25 +148,25 @@ def _reading(call: Call, view: View, family: str) -> Reading | None:
     for layout, values in layouts.items():
         symbol = f"nppi{family}_{_TYPES[view.dtype][0]}{'c' * pairs}_{layout}_Ctx"
         if symbol in _symbols():
-            return Reading(view, family, symbol, values)
+            return Function(view, family, symbol, values)
     return None
 
 
-def namesake(call: Call, family: str) -> Reading | None:
+def in_place(call: Comparison, family: str) -> Function | None:
     """The family's function for the images as they lie, if there is one."""
-    readings = (_reading(call, view, family) for view in _views_in_place(call, call.dtype.name))
-    return next(filter(None, readings), None)
+    functions = (_function(call, view, family) for view in _views_in_place(call, call.dtype.name))
+    return next(filter(None, functions), None)
 
 
-def cheapest(call: Call, statistic: Statistic) -> Reading | None:
+def cheapest(call: Comparison, statistic: Statistic) -> Function | None:
     for view in _views(call, statistic.reduction == "squares"):
-        for family in _FAMILIES[statistic]:
-            against_zero = statistic.source == "reference" and family.endswith("Error")
-            reading = _reading(call, dataclasses.replace(view, against_zero=against_zero), family)
-            if reading:
-                return reading
+        for family in _FAMILIES.get(statistic, ()):
+            against_zero = statistic.term == "reference" and family.endswith("Error")
+            function = _function(call, dataclasses.replace(view, against_zero=against_zero), family)
+            if function:
+                return function
     return None
 
 
-def has_type(call: Call) -> bool:
+def has_type(call: Comparison) -> bool:
     return call.dtype.name in _TYPES

@@ -1,0 +1,1 @@
+"""All that knows NPP: its symbols, its limits and its faults."""

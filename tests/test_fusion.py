@@ -1,0 +1,78 @@
+"""What `auto` makes of inputs that are made in the same program, and what XLA then stores."""
+
+import functools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from reference import cuda_text
+
+import jax_nppstats as nps
+
+SHAPE = (8, 301, 403, 3)
+FLOATS, BYTES = (jax.ShapeDtypeStruct(SHAPE, dtype) for dtype in (np.float32, np.uint8))
+psnr = functools.partial(nps.psnr, data_range=1)
+MADE = {
+    "clipped": lambda x, ref: psnr(x.clip(0, 1), ref),
+    "scaled": lambda x, ref: psnr(x, ref / 255),
+    "cast": lambda x, ref: nps.psnr(x.astype(np.uint8), ref.astype(np.uint8)),
+    "sliced": lambda x, ref: psnr(x[:, 4:-4, 4:-4], ref[:, 4:-4, 4:-4]),
+    "activated": lambda x, ref: psnr(jnp.tanh(x), ref),
+    "masked": lambda x, ref: psnr(x, ref, mask=ref[..., 0] > 0),
+    "nested": lambda x, ref: jax.jit(psnr)(x.clip(0, 1), ref),
+    "mapped": lambda x, ref: jax.vmap(psnr)(x * 2, ref),
+    "scanned": lambda x, ref: jax.lax.map(lambda pair: psnr(*pair), (x, ref)),
+    "by an option": lambda x, ref: nps.psnr(x, ref, data_range=(0, 1), clip=True),
+}
+STORED = {
+    "as they are": psnr,
+    "one reference": lambda x, _: psnr(x, np.ones(SHAPE[1:], np.float32)),
+    "reshaped": lambda x, ref: psnr(
+        x.reshape(8, 301, -1), ref.reshape(8, 301, -1), channel_axis=None
+    ),
+    "mapped": jax.vmap(psnr),
+    "from a product": lambda x, ref: psnr(x @ jnp.eye(3), ref),
+    "with bounds": functools.partial(nps.psnr, data_range=(-1, 1)),
+}
+
+
+@pytest.mark.parametrize("name", MADE)
+def test_auto_leaves_a_made_input_to_xla(name):
+    assert "@nppstats_" not in cuda_text(MADE[name], FLOATS, FLOATS)
+
+
+@pytest.mark.parametrize("name", STORED)
+def test_auto_gives_stored_inputs_to_the_kernel(name):
+    assert "@nppstats_pointwise" in cuda_text(STORED[name], FLOATS, FLOATS)
+
+
+def test_each_call_of_a_program_is_judged_by_itself():
+    text = cuda_text(lambda x, ref: (psnr(x, ref), psnr(x * 2, ref), psnr(ref, x)), FLOATS, FLOATS)
+    assert text.count("custom_call @nppstats_pointwise") == 2
+
+
+STEPS = {
+    "crop": (functools.partial(nps.psnr, data_range=(0, 1), clip=True, crop=4), FLOATS, BYTES),
+    "weights": (
+        lambda x, ref, w: nps.rmse(x, ref, pixel_weights=w, per_channel=True),
+        *(FLOATS, FLOATS, jax.ShapeDtypeStruct((1, SHAPE[1], 1, 1), np.float32)),
+    ),
+    "lone sum": (functools.partial(nps.mse, backend="xla"), FLOATS, FLOATS),
+    "clipped": (MADE["clipped"], FLOATS, FLOATS),
+}
+
+
+@pytest.mark.parametrize("name", STEPS)
+def test_nothing_of_an_images_size_is_stored(name):
+    function, *arguments = STEPS[name]
+    compiled = jax.jit(function).lower(*arguments).compile()
+    assert compiled.memory_analysis().temp_size_in_bytes < np.prod(SHAPE) / 4
+
+
+@pytest.mark.gpu
+def test_six_norms_in_plain_jax_do_not_store_the_difference():
+    six = [f"norm_{kind}_{order}" for kind in ("diff", "rel") for order in ("l1", "l2", "inf")]
+    score = jax.jit(lambda x, ref: nps.compare(x.clip(0, 1), ref, six, per_channel=True))
+    compiled = score.lower(FLOATS, FLOATS).compile()
+    assert compiled.memory_analysis().temp_size_in_bytes < np.prod(SHAPE) / 4
