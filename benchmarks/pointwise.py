@@ -173,11 +173,6 @@ def interface_races() -> list[Race]:
             _interface_race("value and gradient", c, with_gradient)
             for c in (small, large, case("mae", "float32", HD), case("norm_rel_l2", "float32", HD))
         ),
-        _interface_race(
-            "input made in the same `jit`",
-            large,
-            lambda score: lambda x, ref: score(jax.numpy.clip(1.1 * x, 0, 1), ref),
-        ),
     ]
 
 
