@@ -43,7 +43,7 @@ def _from_bytes(levels: jax.Array, low: jax.Array, span: jax.Array) -> jax.Array
 def _within_bounds(call: Call[Any], image: jax.Array) -> jax.Array:
     dtype = exact_float(call)
     low, high, span = (call.operands[name].astype(dtype) for name in ("low", "high", "span"))
-    if image.dtype == np.uint8 != call.dtype:
+    if image.dtype == np.uint8 and call.dtype != np.uint8:
         return _from_bytes(image.astype(dtype), low, span)
     return jnp.clip(convert(image, dtype), low, high) if call.reading.clip else image
 

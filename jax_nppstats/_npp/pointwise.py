@@ -13,7 +13,7 @@ from jax_nppstats._core.shapes import is_static, take
 from jax_nppstats._npp import plan as npp_plan
 from jax_nppstats._npp.call import call_npp
 from jax_nppstats._npp.plan import Function, View
-from jax_nppstats._pointwise.comparison import Comparison
+from jax_nppstats._pointwise.comparison import WHOLE_PIXELS_ONLY, Comparison
 from jax_nppstats._pointwise.metrics import METRICS
 from jax_nppstats._pointwise.statistics import COUNT, Statistic
 
@@ -72,7 +72,7 @@ def _plan(call: Comparison, name: str) -> _Plan | None:
 def refusal(call: Comparison) -> str | None:
     """Why NPP cannot serve a call, if it cannot."""
     if call.treats_values_apart:
-        return "takes no pixel_weights, and masks of whole pixels only"
+        return WHOLE_PIXELS_ONLY
     if not is_static([call.layout.pixels]):
         return "needs a height and width that are not symbolic"
     kind = f"{'ComplexPairs of ' * call.layout.pairs}{call.dtype}"

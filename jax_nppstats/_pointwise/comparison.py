@@ -17,6 +17,9 @@ from jax_nppstats._pointwise import one_loop
 from jax_nppstats._pointwise.metrics import METRICS
 from jax_nppstats._pointwise.statistics import COUNT, Statistic, Totals
 
+# How a backend refuses a call that treats values apart.
+WHOLE_PIXELS_ONLY = "takes no pixel_weights, and masks of whole pixels only"
+
 
 @dataclasses.dataclass(frozen=True)
 class Settings:

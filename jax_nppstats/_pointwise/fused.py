@@ -13,7 +13,7 @@ from jax_nppstats._core.call import PER_PIXEL
 from jax_nppstats._core.custom_call import custom_call
 from jax_nppstats._core.dtypes import convert
 from jax_nppstats._core.shapes import is_static, take
-from jax_nppstats._pointwise.comparison import Comparison
+from jax_nppstats._pointwise.comparison import WHOLE_PIXELS_ONLY, Comparison
 from jax_nppstats._pointwise.statistics import COUNT, Statistic
 
 # The first six mirror csrc/pointwise/reduction.h.
@@ -43,7 +43,7 @@ def refusal(call: Comparison) -> str | None:
     if layout.pairs or call.dtype.name not in _TYPES:
         return f"takes {', '.join(_TYPES)}, not {'ComplexPairs' if layout.pairs else call.dtype}"
     if call.treats_values_apart:
-        return "takes no pixel_weights, and masks of whole pixels only"
+        return WHOLE_PIXELS_ONLY
     if not set(call.settings.statistics) <= set(_STATISTICS):
         return f"has no kernel for {', '.join(call.settings.metrics)}"
     if not is_static([layout.pixels]):
