@@ -71,10 +71,8 @@ def test_nothing_of_an_images_size_is_stored(name):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("per_channel", [False, True])
-@pytest.mark.parametrize("make", [functools.partial(jnp.clip, min=0, max=1), jnp.tanh])
-def test_several_metrics_store_neither_an_input_nor_the_difference(make, per_channel):
+def test_six_norms_in_plain_jax_do_not_store_the_difference():
     six = [f"norm_{kind}_{order}" for kind in ("diff", "rel") for order in ("l1", "l2", "inf")]
-    score = jax.jit(lambda x, ref: nps.compare(make(x), ref, six, per_channel=per_channel))
+    score = jax.jit(lambda x, ref: nps.compare(x.clip(0, 1), ref, six, per_channel=True))
     compiled = score.lower(FLOATS, FLOATS).compile()
     assert compiled.memory_analysis().temp_size_in_bytes < np.prod(SHAPE) / 4

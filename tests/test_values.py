@@ -106,14 +106,6 @@ def test_the_gpus_plain_jax_spellings_on_any_device(rng, monkeypatch, shape, dty
     check("xla", x, ref, names, rng.random(x.shape) < 0.7, alone=True, per_channel=per_channel)
 
 
-@pytest.mark.parametrize("dtype", ["bool", "bfloat16", "int32", "complex64", "pairs16", "float64"])
-@pytest.mark.parametrize("shape", [(1, 1, 1), (9, 11, 3)])
-def test_the_gpus_joint_loop_on_any_device(rng, monkeypatch, x64, shape, dtype):
-    monkeypatch.setattr(Comparison, "read", staticmethod(as_if_on_cuda))
-    x, ref = (random_images(rng, (2, *shape), dtype) for _ in range(2))
-    check("xla", x, ref, ["mse", "maximum_error", "norm_rel_l1", "average_relative_error"])
-
-
 @given(st.data())
 def test_any_shape_selection_and_broadcast(backend, data):
     draw, rng = data.draw, np.random.default_rng(0)

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 
 from jax_nppstats._pointwise import one_loop
 from jax_nppstats._pointwise.comparison import Comparison
-from jax_nppstats._pointwise.statistics import Statistic, Totals, Values
+from jax_nppstats._pointwise.statistics import SQUARES, Statistic, Totals, Values
 from jax_nppstats._pointwise.xla import cores, rows
 
 _FEW_CHANNELS = 4
@@ -25,11 +25,16 @@ def _pieces(call: Comparison, values: Values) -> list[Values]:
     return [jax.tree.map(call.selected, values)]
 
 
+def _terms(call: Comparison, statistic: Statistic, piece: Values) -> jax.Array:
+    # XLA's GPU cost model stores a distance that three reductions share; a swap hides one.
+    swaps = call.on_cuda and statistic == SQUARES and not jnp.iscomplexobj(piece.x)
+    return statistic.terms(piece._replace(x=piece.ref, ref=piece.x) if swaps else piece)
+
+
 def totals(call: Comparison, statistics: list[Statistic], values: Values) -> Totals:
     layout, pieces = call.layout, _pieces(call, values)
-
-    def operands(pieces: list[Values]) -> list[jax.Array]:
-        return [s.operands(s.terms(piece), piece) for piece in pieces for s in statistics]
+    jobs = [(s, _terms(call, s, piece), piece) for piece in pieces for s in statistics]
+    operands = [s.operands(terms, piece) for s, terms, piece in jobs]
 
     has_channels = pieces[0].x.ndim == call.batch_rank + 3
     down, across = layout.pixel_axes if has_channels else (-2, -1)
@@ -37,16 +42,15 @@ def totals(call: Comparison, statistics: list[Statistic], values: Values) -> Tot
     axes = [across, -1] if pools_last_axis else [across]
     by_rows = rows.are_reduced_one_by_one(call)
     axes = axes if by_rows else [down, *axes]
-    steps = [statistic.step for statistic in statistics] * len(pieces)
+    steps = [statistic.step for statistic, *_ in jobs]
     if call.on_cuda:
-        reduced = one_loop.map_and_reduce(operands, pieces, steps, axes)
+        reduced = one_loop.reduce(operands, steps, axes)
     else:
-        step_bytes = len(pieces) * cores.bytes_read(call, values)
-        reduced = cores.reduce(operands(pieces), steps, axes, step_bytes)
+        reduced = cores.reduce(operands, steps, axes, len(pieces) * cores.bytes_read(call, values))
 
     by_channel: dict[Statistic, list[jax.Array]] = {statistic: [] for statistic in statistics}
-    for statistic, part in zip(statistics * len(pieces), reduced, strict=True):
-        total = statistic.total(part, jax.eval_shape(statistic.terms, pieces[0]))
+    for (statistic, terms, _), part in zip(jobs, reduced, strict=True):
+        total = statistic.total(part, terms)
         if by_rows:
             total = statistic.merge(total, -1 if layout.planar else call.batch_rank)
         by_channel[statistic].append(total if total.ndim > call.batch_rank else total[..., None])
