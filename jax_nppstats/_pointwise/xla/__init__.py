@@ -30,10 +30,13 @@ def _separate_on_cuda(call: Comparison) -> bool:
     is_tiny = is_static([layout.pixels]) and layout.pixels < _FEW_PIXELS
     if call.keeps_last_axis and is_tiny and (len(call.images) == 1 or len(statistics) > 2):
         return True
-    is_alone = len(call.settings.statistics) == 1 and "weights" not in call.operands
-    if call.keeps_last_axis and is_alone and separate.first_axes(call):
+    first, *others = call.settings.statistics
+    is_alone = not others and "weights" not in call.operands
+    is_inexact = jnp.issubdtype(call.dtype, jnp.inexact)
+    has_float_terms = is_inexact or first.term == "relative"
+    if call.keeps_last_axis and is_alone and has_float_terms and separate.first_axes(call):
         return True
-    if not jnp.issubdtype(call.dtype, jnp.inexact):
+    if not is_inexact:
         return call.is_flat and all(separate.fits_32_bits(call, s) for s in statistics)
     return call.settings.shares_gradients_pass or (
         len(statistics) == 1 and not call.keeps_last_axis
