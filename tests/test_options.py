@@ -296,8 +296,9 @@ def test_vmap_and_an_explicit_mesh(rng):
         placed = jax.device_put((x, weights, highs), NamedSharding(mesh, P("i")))
         assert "all-gather" not in step.lower(*placed).compile().as_text()
         actual = step(*placed)
+    # A weight's gradient is a difference of near-equal floats, which a GPU rounds another way.
     for got, want in zip(*map(jax.tree.leaves, (actual, wanted)), strict=True):
-        np.testing.assert_allclose(got, want, rtol=1e-5, atol=1e-6)
+        np.testing.assert_allclose(got, want, rtol=1e-4, atol=1e-6)
 
 
 def test_export_with_symbolic_sizes(rng):

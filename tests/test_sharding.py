@@ -21,7 +21,7 @@ from jax_nppstats._core import backends
 MESH_TYPES = pytest.mark.parametrize("axis_type", [AxisType.Auto, AxisType.Explicit], ids=str)
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")  # A process can register a handler only once.
 def library(tmp_path_factory):
     built = host_handlers.build(tmp_path_factory.mktemp("handlers"))
     host_handlers.register(built)
