@@ -296,8 +296,10 @@ def test_vmap_and_an_explicit_mesh(rng):
         placed = jax.device_put((x, weights, highs), NamedSharding(mesh, P("i")))
         assert "all-gather" not in step.lower(*placed).compile().as_text()
         actual = step(*placed)
-    # A weight's gradient is a difference of near-equal floats, which a GPU rounds another way.
-    for got, want in zip(*map(jax.tree.leaves, (actual, wanted)), strict=True):
+    unsplit = step(*jax.device_put((x, weights, highs), jax.devices("cpu")[0]))
+    for got, on_cpu, want in zip(*map(jax.tree.leaves, (actual, unsplit, wanted)), strict=True):
+        np.testing.assert_allclose(got, on_cpu, rtol=1e-5, atol=1e-6)
+        # `wanted` may be a GPU's, and a weight's gradient is a difference of near-equal floats.
         np.testing.assert_allclose(got, want, rtol=1e-4, atol=1e-6)
 
 
