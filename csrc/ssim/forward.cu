@@ -61,8 +61,9 @@ __device__ Block again(const Job& job, const Block& block) {
 
 // Redoes the doubted runs, and returns their total. Inlined, it would slow the quick loop.
 template <int kWindow, Output kOutput>
-__device__ __noinline__ float redo(const Job& job, const Block block, const Doubts& doubts) {
+__device__ __noinline__ float redo(const Job& parameter, const Block block, const Doubts& doubts) {
   extern __shared__ float4 shared[];
+  const Job job = parameter;  // In registers, or each store would have it read again.
   const Column column = input_column<kWindow>(job, block);
   const Run run(job, block);
   float total = 0;
