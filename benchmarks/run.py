@@ -11,7 +11,16 @@ import re
 import sys
 
 ROOT = pathlib.Path(__file__).parent.parent
-SUITES = ["steps", "pointwise", "similarity", "npp_scores", "scaling", "endurance", "width"]
+SUITES = [
+    "steps",
+    "pointwise",
+    "similarity",
+    "ssim_options",
+    "npp_scores",
+    "scaling",
+    "endurance",
+    "width",
+]
 
 
 def draw(bars: dict[str, dict[str, float]], path: pathlib.Path) -> None:

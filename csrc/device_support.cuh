@@ -23,6 +23,42 @@ __device__ inline void store_if(bool condition, float* address, float value) {
       "l"(address), "f"(value));
 }
 
+// __syncthreads_or, but different warps may meet it at different places.
+__device__ inline bool meet_with_any(bool vote) {
+  int any;
+  asm volatile(
+      "{ .reg .pred p; setp.ne.b32 p, %1, 0; barrier.red.or.pred p, 0, p; selp.b32 %0, 1, 0, p; }"
+      : "=r"(any)
+      : "r"(int{vote})
+      : "memory");
+  return any;
+}
+
+// So spelled, one instruction turns several bits into predicates. C++ takes three for each.
+__device__ inline bool bit(unsigned bits, int k) {
+  unsigned masked;
+  asm("and.b32 %0, %1, %2;" : "=r"(masked) : "r"(bits), "r"(1u << k));
+  return masked != 0;
+}
+
+// Keeps a NaN, as fminf and fmaxf would not. In C++ this becomes a branch for each value.
+__device__ inline float clip(float value, float low, float high) {
+#if __CUDA_ARCH__ >= 800
+  asm("max.NaN.f32 %0, %0, %1;" : "+f"(value) : "f"(low));
+  asm("min.NaN.f32 %0, %0, %1;" : "+f"(value) : "f"(high));
+  return value;
+#else
+  return isnan(value) ? value : fminf(fmaxf(value, low), high);
+#endif
+}
+
+// For a part of a vector that nothing reads: any register will do.
+__device__ inline float anything() {
+  float value;
+  asm("" : "=f"(value));
+  return value;
+}
+
 __device__ inline float reciprocal(float value) {
   float result;
   asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(value));

@@ -2,11 +2,11 @@
 
 from jax_nppstats import npp, primitives
 from jax_nppstats._color import luma
+from jax_nppstats._compare.api import compare
 from jax_nppstats._inputs.arrays import ComplexPairs
 from jax_nppstats._pointwise.api import (
     average_error,
     average_relative_error,
-    compare,
     mae,
     maximum_error,
     maximum_relative_error,

@@ -1,5 +1,6 @@
 """The JAX primitives behind the public functions, for recognising them in a jaxpr."""
 
+from jax_nppstats._compare import primitive as _compare
 from jax_nppstats._npp import scores as _npp
 from jax_nppstats._pointwise import primitive as _pointwise
 from jax_nppstats._resize import primitive as _resize
@@ -9,5 +10,15 @@ compare_p, norm_p = _pointwise.COMPARE.primitive, _pointwise.NORM.primitive
 npp_score_p = _npp.NPP_SCORE.primitive
 resize_p = _resize.RESIZE.primitive
 ssim_p, ssim_jvp_p, ssim_vjp_p = (one.primitive for one in (_ssim.VALUE, _ssim.PUSH, _ssim.PULL))
+table_p = _compare.TABLE.primitive
 
-__all__ = ["compare_p", "norm_p", "npp_score_p", "resize_p", "ssim_jvp_p", "ssim_p", "ssim_vjp_p"]
+__all__ = [
+    "compare_p",
+    "norm_p",
+    "npp_score_p",
+    "resize_p",
+    "ssim_jvp_p",
+    "ssim_p",
+    "ssim_vjp_p",
+    "table_p",
+]

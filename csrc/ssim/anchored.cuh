@@ -1,11 +1,12 @@
 // Moments that depend on a window's own pixels alone, at about three times the cost.
 //
 // Each pass takes them about its own centre tap, and the law of total variance joins the passes.
+// `kGeneral` code serves masks, weights and the slices of volumes too.
 #pragma once
 
 #include <cfloat>
 
-#include "ssim/doubts.cuh"
+#include "ssim/moments.cuh"
 
 namespace nppstats::ssim {
 
@@ -14,6 +15,7 @@ struct Patch {
   float2 anchor;    // x and ref at that pixel.
   float2 offset;    // The means of s and d, less the anchor's.
   float2 variance;  // Of s and d.
+  float weight;     // Of its kept pixels.
 
   // The same means less another anchor's. Large parts cancel before small ones are added.
   __device__ float2 less(float2 other) const {
@@ -22,103 +24,148 @@ struct Patch {
   }
 };
 
-template <int kWindow>
-__device__ Patch join(const Job& job, const Patch* taps) {
-  const Patch& centre = taps[kWindow / 2];
+// A weight of 0 would not keep out a NaN.
+__device__ inline bool has_tap(const Axis& axis, int tap) {
+  return tap == kCentre || bit(axis.taps, tap);
+}
+
+template <bool kGeneral>
+__device__ Patch join(const Axis& axis, const Patch* taps, float2 anchor) {
   const auto moments = [](float2 v, float2 variance) -> float4 {
     return {v.x, v.y, fmaf(v.x, v.x, variance.x), fmaf(v.y, v.y, variance.y)};
   };
-  float4 terms[kWindow];
+  // The anchor is the centre's, unless that has no weight.
+  float total = kGeneral ? taps[kCentre].weight : 1;
+  float4 sums = moments(taps[kCentre].offset, taps[kCentre].variance);
+  if constexpr (kGeneral) sums = weighted_add(total, sums, {});
 #pragma unroll
   for (int k = 0; k < kWindow; ++k) {
-    terms[k] =
-        moments(k == kWindow / 2 ? centre.offset : taps[k].less(centre.anchor), taps[k].variance);
+    if (k == kCentre || !has_tap(axis, k)) continue;
+    const float weight = kGeneral ? axis.weights[k] * taps[k].weight : axis.weights[k];
+    sums = weighted_add(weight, moments(taps[k].less(anchor), taps[k].variance), sums);
+    total += weight;
   }
-  const float4 sums = blur<kWindow>(job, terms);
-  const float norm = job.axis_norm, s = sums.x * norm, d = sums.y * norm;
-  return {centre.anchor, {s, d}, {fmaf(sums.z, norm, -s * s), fmaf(sums.w, norm, -d * d)}};
+  const float norm = kGeneral ? reciprocal(fmaxf(total, FLT_MIN)) : axis.norm;
+  const float s = sums.x * norm, d = sums.y * norm;
+  return {anchor, {s, d}, {fmaf(sums.z, norm, -s * s), fmaf(sums.w, norm, -d * d)}, total};
 }
 
-// That of x (0) or ref (1) at an address in a coarser scale, which has the scaled value given.
-__device__ inline float residual(const Job& job, const Block& block, int image,
+// The pixel nearest to a column's centre among those that the window has and the mask keeps.
+template <bool kGeneral>
+__device__ float2 anchor_of(const Axis& axis, const Patch* taps, unsigned kept) {
+  float2 anchor = taps[kCentre].anchor;
+  if constexpr (kGeneral) {
+#pragma unroll
+    for (int distance = kCentre; distance >= 0; --distance) {
+      if (bit(kept & axis.taps, kCentre - distance)) anchor = taps[kCentre - distance].anchor;
+      if (bit(kept & axis.taps, kCentre + distance)) anchor = taps[kCentre + distance].anchor;
+    }
+  }
+  return anchor;
+}
+
+// That of the float at an address in an image of means, which has the scaled value given.
+__device__ inline float residual(const Reading& job, const Image& image, const Units& units,
                                  const uint8_t* address, float scaled) {
-  const auto* residuals = reinterpret_cast<const uint8_t*>(job.residuals[image]);
-  const int64_t distance = residuals - (image ? job.ref : job.x);
-  return fabsf(scaled) > block.large(job) ? load_bits<uint32_t>(address + distance) : 0;
+  if (!(fabsf(scaled) > units.large(job))) return 0;
+  return __ldg(image.residuals + (address - image.data) / sizeof(float));
 }
 
 // Scaled, and clamped to where squares fit; NaN where that would hide how the two images differ.
-template <int kRows>
-__device__ void read_pixels(const Job& job, const Block& block, const Column& column, int top,
-                            Patch (&pixels)[kRows]) {
-  Column::Rows<kRows> rows;
-  column.load(job, top, rows);
-  decode(job, rows);
+// Returns the kept rows as bits. The others are 0.
+template <bool kGeneral, int kRows>
+__device__ unsigned read_pixels(const Reading& job, const Units& units, const Line& line, int top,
+                                Patch (&pixels)[kRows]) {
+  const bool masked = kGeneral && job.mask;
+  Rows<kRows> rows;
+  line.load<false>(job, masked, top, rows);
+  const unsigned kept = line.finish(job, units, masked, top, rows, [](int, const auto&) {});
+  auto& [xs, refs] = rows.values;
   float greatest = 0;
 #pragma unroll
-  for (const float value : rows) greatest = fmaxf(greatest, fabsf(value));
-  greatest *= block.scale;
+  for (int k = 0; k < kRows; ++k) {
+    if (!bit(kept, k)) xs[k] = refs[k] = 0;
+    greatest = fmaxf(greatest, fmaxf(fabsf(xs[k]), fabsf(refs[k])));
+  }
+  greatest *= units.scale;
   if (greatest > kMostSquarable) {
-    const float most = fminf(kMostSquarable / block.scale, FLT_MAX);
+    const float most = fminf(kMostSquarable * reciprocal(units.scale), FLT_MAX);
 #pragma unroll
     for (int k = 0; k < kRows; ++k) {
-      float &x = rows[2 * k], &ref = rows[2 * k + 1];
+      float &x = xs[k], &ref = refs[k];
       const bool is_hidden = fminf(fabsf(x), fabsf(ref)) > most && x != ref;
       const float limit = is_hidden || isinf(x) || isinf(ref) ? NAN : most;
       x = fabsf(x) > most ? copysignf(limit, x) : x;
       ref = fabsf(ref) > most ? copysignf(limit, ref) : ref;
     }
   }
+  float2 variances[kRows] = {};
+  if (kGeneral && job.variances) line.read_variances<false>(job, top, variances);
 #pragma unroll
   for (int k = 0; k < kRows; ++k) {
-    pixels[k] = {{rows[2 * k] * column.scale, rows[2 * k + 1] * column.scale}, {}, {}};
+    const float2 anchor = {xs[k] * units.scale, refs[k] * units.scale};
+    pixels[k] = {anchor, {}, variances[k], bit(kept, k) ? 1.0f : 0.0f};
+    // As a variance, a NaN spoils its windows and no more, even where they have no weight.
+    if (kGeneral && isnan(anchor.x + anchor.y)) pixels[k].anchor = {}, pixels[k].variance.y = NAN;
   }
-  if (!job.residuals[0] || greatest <= block.large(job)) return;
+  if (!job.images[kX].residuals || greatest <= units.large(job)) return kept;
 #pragma unroll
   for (int k = 0; k < kRows; ++k) {
-    const auto read = [&](int image, const uint8_t* origin, float scaled) {
-      const uint8_t* address = step_by(origin, top + k, 4 * job.input.row_stride);
-      return column.scale *
-             residual(job, block, image, address, fabsf(scaled) < kMostSquarable ? scaled : 0);
+    const int row = mirror(top + k, job.input.height);
+    const auto read = [&](int image, float scaled) {
+      const uint8_t* address = step_by(line.images[image], row, 4 * job.input.row_stride);
+      return units.scale * residual(job, job.images[image], units, address,
+                                    fabsf(scaled) < kMostSquarable ? scaled : 0);
     };
-    const float x = read(0, column.x, pixels[k].anchor.x),
-                ref = read(1, column.ref, pixels[k].anchor.y);
+    const float x = read(kX, pixels[k].anchor.x), ref = read(kRef, pixels[k].anchor.y);
     pixels[k].offset = {x + ref, x - ref};
   }
+  return kept;
 }
 
-// One step, in the same roles as the quick one. Hands `use(k, window)` the windows of this thread's
-// run if `wanted`, each with its centre for a pivot. The first buffer keeps the columns' anchors.
-template <int kWindow, class Use>
+// One step, in the same roles as the quick one. If `wanted`, hands `use(k, window, weight)` the
+// windows of this thread's run, each with its centre for a pivot. The first buffer keeps the
+// columns' anchors.
+template <bool kGeneral, class Use>
 __device__ void anchored_windows(const Job& job, const Block& block, const Column& column,
-                                 const Run& run, int top, bool wanted, float4* shared, Use use) {
-  constexpr int kTaps = kRun + kWindow - 1;
-  float4* const variances = shared + job.tiling.buffer_size();
-  Patch taps[kTaps];
+                                 const Run& run, int top, bool wanted, Use use) {
+  const Buffers means(job, job.mask, 0), spreads(job, job.mask, 1);
+  Patch taps[kHalo + kRun];
   if (column.active) {
-    read_pixels(job, block, column, top, taps);
-    column.prefetch(job, top + kTaps);
+    if (job.weights) {
+      float weights[kRun];
+      column.load_weights(job, top, weights);
+      column.share(job, weights, means.weights);
+    }
+    const unsigned kept = read_pixels<kGeneral>(job, block.units, column, top, taps);
+    column.prefetch(job, false, top + kHalo + kRun);
 #pragma unroll
     for (int k = 0; k < kRun; ++k) {
-      const auto [anchor, offset, variance] = join<kWindow>(job, taps + k);
+      const auto [anchor, offset, variance, weight] =
+          join<kGeneral>(job.down, taps + k, anchor_of<kGeneral>(job.down, taps + k, kept >> k));
       const int slot = k * job.tiling.row_pitch + column.slot;
-      shared[slot] = {anchor.x, anchor.y, offset.x, offset.y};
-      variances[slot] = {variance.x, variance.y};
+      means.sums[slot] = {anchor.x, anchor.y, offset.x, offset.y};
+      spreads.sums[slot] = {variance.x, variance.y, weight, taps[k + kCentre].weight};
     }
   }
   __syncthreads();
   if (wanted) {
-    const float c1 = block.constant(job.k1), c2 = block.constant(job.k2), total = 1 / job.norm;
+    const float c1 = block.units.constant(job.k1), c2 = block.units.constant(job.k2);
+    bool is_kept[kHalo + kRun];
 #pragma unroll
-    for (int k = 0; k < kTaps; ++k) {
-      const float2* means = reinterpret_cast<const float2*>(shared + run.slot + k);
-      taps[k] = Patch{means[0], means[1], reinterpret_cast<const float2&>(variances[run.slot + k])};
-      const int first = k - (kWindow - 1);
+    for (int k = 0; k < kHalo + kRun; ++k) {
+      const float4 mean = means.sums[run.slot + k], spread = spreads.sums[run.slot + k];
+      taps[k] = {{mean.x, mean.y}, {mean.z, mean.w}, {spread.x, spread.y}, spread.z};
+      is_kept[k] = !kGeneral || spread.w != 0;
+      const int first = k - kHalo;
       if (first < 0) continue;
-      const Patch patch = join<kWindow>(job, taps + first);
+      const Patch patch = join<kGeneral>(job.across, taps + first, taps[first + kCentre].anchor);
       const auto [s_variance, d_variance] = patch.variance;
-      use(first, Window(patch.less({}), patch.offset, c1, d_variance * total,
-                        (s_variance + d_variance + c2) * total));
+      const float total = kGeneral ? patch.weight : job.total;
+      const Window window(patch.less({}), patch.offset, c1, d_variance * total,
+                          (s_variance + d_variance + c2) * total, reciprocal(total));
+      const float weight = job.weights ? means.weights[run.slot + first] : 1;
+      use(first, window, is_kept[first + kCentre] ? weight : 0);
     }
   }
   __syncthreads();

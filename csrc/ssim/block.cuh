@@ -1,185 +1,120 @@
-// A block's share of the images, and how its threads read it.
+// A block's share of the images, and how its threads divide it.
 //
 // Each thread has two roles. As a Column it walks down one column of one channel, with the last
 // rows in registers. As a Run it slides along kRun pixels of one row in shared memory.
 #pragma once
 
-#include <cuda_fp16.h>
-
-#include "device_support.cuh"
-#include "ssim/job.h"
+#include "ssim/reader.cuh"
 
 namespace nppstats::ssim {
-
-constexpr float kMostSquarable = 0x1p56f;  // Of scaled values.
-
-// Calls `read` with the unsigned type of an element's size.
-template <class Read>
-__device__ void with_storage(const Job& job, Read read) {
-  if (job.element_bytes == 1) return read(uint8_t{});
-  if (job.element_bytes == 4) return read(uint32_t{});
-  read(uint16_t{});
-}
-
-// Integers are left as they are: as floats they are subnormal, exactly 2^-149 times their value.
-// Block::scale makes up for that in a multiplication that is needed anyway.
-template <int kCount>
-__device__ void decode(const Job& job, float (&values)[kCount]) {
-  if (job.element_bytes != 2) return;
-  if (job.element == Element::kFloat16) {
-#pragma unroll
-    for (float& value : values) value = __half2float(__ushort_as_half(__float_as_uint(value)));
-  } else if (job.element == Element::kBfloat16) {
-#pragma unroll
-    for (float& value : values) value = __uint_as_float(__float_as_uint(value) << 16);
-  }
-}
-
-template <class Storage>
-__device__ float load_bits(const uint8_t* address) {
-  return __uint_as_float(__ldg(reinterpret_cast<const Storage*>(address)));
-}
-
-__device__ inline int clamp(int value, int size) { return max(min(value, size - 1), 0); }
 
 // Some consecutive steps down one tile.
 struct Block {
   // As many of the steps from `first` to before `end` as lie in one tile. A tile's steps start
   // `lead` rows above the output.
-  __device__ Block(const Job& job, const Grid& output, int lead, uint32_t first, uint32_t end)
-      : first(first) {
+  __device__ static Block of(const Job& job, const Grid& output, int lead, uint32_t first,
+                             uint32_t end) {
     const Tiling& t = job.tiling;
     uint32_t rest = first;
-    const auto take = [&](uint32_t count) {
+    const auto take = [&](uint32_t count) -> int {
       const uint32_t quotient = rest / count, digit = rest - quotient * count;
       rest = quotient;
       return digit;
     };
-    const int step = take(t.steps);
-    channel = take(t.groups) * t.group;
-    tile = take(t.tiles);
-    index = rest;
-    steps = min(end - first, t.steps - step);
-    top = max(step * kRun - lead, 0);
-    height = min((step + steps) * kRun - lead, output.height) - top;
-    left = tile * t.tile_width;
-    width = min(t.tile_width, output.width - left);
-    channels = min(t.group, job.channels - channel);
-
-    const Batch::Position at = job.batch.locate(index);
-    x = job.x + at.image[0] * job.input.size * job.element_bytes;
-    ref = job.ref + at.image[1] * job.input.size * job.element_bytes;
-    const bool integers = job.element == Element::kUint8 || job.element == Element::kUint16;
-    const float data_range = job.data_range[at.image[2]];
-    const int exponent = __float_as_int(data_range) >> 23;
-    scale = integers ? 0x1p127f : __int_as_float(max(254 - exponent, 1) << 23);
-    scaled_range = data_range * (integers ? 0x1p-22f : scale);
+    const int step = take(t.steps), channel = take(t.groups) * t.group, tile = take(t.tiles);
+    const int left = tile * t.tile_width;
+    const Batch::Position at = job.batch.locate(rest);
+    return {first,
+            rest,
+            step,
+            static_cast<int>(min(end - first, t.steps - step)),
+            tile,
+            channel,
+            min(t.group, job.channels - channel),
+            step * kRun - lead,
+            left,
+            min(t.tile_width, output.width - left),
+            at,
+            Units(job, at.image[kBounds])};
   }
 
-  // 2 C1 or 2 C2, scaled.
-  __device__ float constant(float k) const { return 2 * (k * scaled_range) * (k * scaled_range); }
+  __device__ const uint8_t* pixel(const Job& job, int image, int channel, int row,
+                                  int column) const {
+    const uint32_t which = image == kX ? at.image[kX] : at.image[kRef];
+    return job.images[image].data +
+           job.input.at(which, channel, row, column) * job.images[image].bytes;
+  }
 
-  // From this scaled size on, a float is too coarse for a 2x2 mean, and comes with a residual.
-  __device__ float large(const Job& job) const { return 1024 * job.k2 * scaled_range; }
+  __device__ const uint8_t* mask(const Job& job, int channel, int row, int column) const {
+    return job.mask + job.mask_grid.at(at.image[kMask], channel, row, column);
+  }
 
   // Moments are taken about a value that is typical of the block, so that they cancel less: the
   // median of three pixels. Returns it for x and for ref, scaled. Where it is too large to square,
   // or needs a residual, it is NaN, which makes every window doubtful.
-  __device__ float2 pivots(const Job& job, int own_channel) const {
-    float samples[6];
-    with_storage(job, [&](auto storage) {
+  __device__ float2 pivots(const Job& job, bool masked, int own_channel) const {
+    const int height = min(steps * kRun, job.input.height - top);
+    const auto row = [&](int k) { return clamp(top + (k + 1) * height / 4, job.input.height); };
+    const auto column = [&](int k) { return clamp(left + (k + 1) * width / 4, job.input.width); };
+    const auto median = [&](int image) {
+      float v[3];
+      read_values(job, job.images[image], units, v,
+                  [&](int k) { return pixel(job, image, own_channel, row(k), column(k)); });
 #pragma unroll
       for (int k = 0; k < 3; ++k) {
-        const int row = clamp(top + (k + 1) * (height + 4) / 4, job.input.height);
-        const int column = clamp(left + (k + 1) * (width + 4) / 4, job.input.width);
-        const int64_t offset = job.input.at(0, own_channel, row, column) * sizeof(storage);
-        samples[k] = load_bits<decltype(storage)>(x + offset);
-        samples[3 + k] = load_bits<decltype(storage)>(ref + offset);
+        if (masked && !*mask(job, own_channel, row(k), column(k))) v[k] = NAN;  // Passed over.
       }
-    });
-    decode(job, samples);
-    const auto median = [&](const float* v) {
-      const float middle = fmaxf(fminf(v[0], v[1]), fminf(fmaxf(v[0], v[1]), v[2])) * scale;
-      return fabsf(middle) < (job.residuals[0] ? large(job) : kMostSquarable) ? middle : NAN;
+      const float middle = fmaxf(fminf(v[0], v[1]), fminf(fmaxf(v[0], v[1]), v[2])) * units.scale;
+      if (isnan(middle)) return units.scaled_range / 2;
+      const float most = job.images[kX].residuals ? units.large(job) : kMostSquarable;
+      return fabsf(middle) < most ? middle : NAN;
     };
-    return {median(samples), median(samples + 3)};
+    return {median(kX), median(kRef)};
   }
 
-  uint32_t first, index;
-  int steps, tile, channel, channels, top, height, left, width;
-  const uint8_t* x;
-  const uint8_t* ref;
-  float scale;         // A power of two, from decoded values to those that are blurred,
-  float scaled_range;  // and the data range among those.
+  uint32_t first;  // Among all steps.
+  uint32_t index;  // In the batch.
+  int step;        // The first, among the tile's.
+  int steps, tile, channel, channels, top, left, width;
+  Batch::Position at;
+  Units units;
 };
 
-struct Column {
-  // The block reads `count` input columns from `first` on, and starts at the row `top`.
-  __device__ Column(const Job& job, const Block& block, int top, int first, int count)
-      : top(top), position(threadIdx.x / job.tiling.group) {
+struct Column : Line {
+  // The block reads `count` input columns from `first` on.
+  __device__ Column(const Job& job, const Block& block, int first, int count)
+      : position(threadIdx.x / job.tiling.group) {
     const int member = threadIdx.x - position * job.tiling.group;
-    const int column = first + position, inside = clamp(column, job.input.width);
+    const int column = first + position, inside = mirror(column, job.input.width);
     active = position < count && member < block.channels;
     channel = block.channel + min(member, block.channels - 1);
     slot = member * job.tiling.channel_pitch + position;
-    const int64_t offset = job.input.at(0, channel, 0, inside) * job.element_bytes;
-    x = block.x + offset;
-    ref = block.ref + offset;
-    // Beside the image there are zeros.
-    scale = static_cast<unsigned>(column) < job.input.width ? block.scale : 0;
-    pivots = block.pivots(job, channel);
+    is_outside = column != inside;
+    images[kX] = block.pixel(job, kX, channel, 0, inside);
+    images[kRef] = block.pixel(job, kRef, channel, 0, inside);
+    mask = block.mask(job, channel, 0, inside);
+    const int window = mirror(column + job.across.padding, job.windows.width);
+    weights = job.weights + job.weight_grid.at(block.at.image[kWeights], channel, 0, window);
   }
 
-  template <int kRows>
-  using Rows = float[2 * kRows];  // Of x and of ref in turn.
-
-  // Only starts the loads, so that other work can hide them. Above and below there are zeros.
-  template <int kCount>
-  __device__ void load(const Job& job, int row, float (&rows)[kCount]) const {
-    constexpr int kRows = kCount / 2;
-    const int stride = job.input.row_stride * job.element_bytes;
-    const uint8_t *x_top = step_by(x, row, stride), *ref_top = step_by(ref, row, stride);
-    with_storage(job, [&](auto storage) {
-      using Storage = decltype(storage);
-      const auto load_row = [&](int k) {
-        rows[2 * k] = load_bits<Storage>(step_by(x_top, k, stride));
-        rows[2 * k + 1] = load_bits<Storage>(step_by(ref_top, k, stride));
-      };
-      if (row >= 0 && row + kRows <= job.input.height) {
+  // Those of the kRun windows that start in this column, from the input row `top` on.
+  __device__ void load_weights(const Job& job, int top, float (&values)[kRun]) const {
+    with_rows<kRun, true>(top + job.down.padding, job.windows.height, [&](auto address) {
 #pragma unroll
-        for (int k = 0; k < kRows; ++k) load_row(k);
-      } else {
-#pragma unroll
-        for (int k = 0; k < kRows; ++k) {
-          rows[2 * k] = rows[2 * k + 1] = 0;
-          if (static_cast<unsigned>(row + k) < job.input.height) load_row(k);
-        }
-      }
+      for (int k = 0; k < kRun; ++k)
+        values[k] = __ldg(address(weights, 4 * job.weight_grid.row_stride, k));
     });
   }
 
-  // Asks the cache for kRun rows, at no cost in registers: each lane for one row of its warp's.
-  __device__ void prefetch(const Job& job, int first_row) const {
-    const int lane = threadIdx.x % 32, stride = job.input.row_stride * job.element_bytes;
-    // Lanes from both ends of the warp, since its part of a row can lie in two lines.
-    const int k = min(lane, 31 - lane), row = clamp(first_row + k, job.input.height);
-    if (k >= kRun) return;
-    for (const uint8_t* image : {x, ref}) prefetch_line(step_by(image, row, stride));
+  template <class Value>
+  __device__ void share(const Job& job, const Value (&values)[kRun], Value* buffer) const {
+#pragma unroll
+    for (int k = 0; k < kRun; ++k) buffer[k * job.tiling.row_pitch + slot] = values[k];
   }
 
-  // The sum and the difference of the two images in a decoded row, about their pivots.
-  __device__ float2 combine(const float* rows, int k) const {
-    const float a = fmaf(rows[2 * k], scale, -pivots.x);
-    const float b = fmaf(rows[2 * k + 1], scale, -pivots.y);
-    return {a + b, a - b};
-  }
-
-  int top, position, channel, slot;
+  int position, channel, slot;
   bool active;
-  const uint8_t* x;
-  const uint8_t* ref;
-  float scale;
-  float2 pivots;
+  const float* weights;
 };
 
 struct Run {
@@ -196,17 +131,59 @@ struct Run {
   bool active;
 };
 
-// Hands `work` this thread block's steps, `most` at a time at most.
+// Shared memory has two sets of these, to be taken in turn. Only a mask has coverage.
+struct Buffers {
+  __device__ Buffers(const Job& job, bool masked, int turn) {
+    extern __shared__ float4 shared[];
+    const int size = job.tiling.buffer_size();
+    sums = shared + turn * size;
+    coverage = reinterpret_cast<float*>(shared + 2 * size) + turn * size;
+    weights = coverage + (masked ? 2 * size : 0);
+  }
+
+  float4* sums;
+  float* coverage;
+  float* weights;
+};
+
+// Hands `work` the steps from `first` to before `end`.
 template <class Work>
-__device__ void for_each_block(const Job& job, const Grid& output, int lead, uint32_t most,
-                               Work work) {
-  const uint32_t end = min((blockIdx.x + 1) * job.block_steps, job.total_steps);
+__device__ void for_each_block(const Job& job, const Grid& output, int lead, uint32_t first,
+                               uint32_t end, Work work) {
+  constexpr uint32_t kMostSteps = 128;  // Bounds the rounding of a thread's float sum.
 #pragma unroll 1
-  for (uint32_t first = blockIdx.x * job.block_steps; first < end;) {
-    const Block block(job, output, lead, first, first + min(end - first, most));
+  while (first < end) {
+    const Block block = Block::of(job, output, lead, first, first + min(end - first, kMostSteps));
     work(block);
     first += block.steps;
     __syncthreads();
+  }
+}
+
+// Hands `work` this thread block's share of all steps.
+template <class Work>
+__device__ void for_own_blocks(const Job& job, const Grid& output, int lead, Work work) {
+  const uint32_t first = blockIdx.x * job.block_steps;
+  for_each_block(job, output, lead, first, min(first + job.block_steps, job.total_steps), work);
+}
+
+// The same for doubted steps. They come in clusters, so they are dealt out a few at a time.
+template <class Work>
+__device__ void for_doubted_blocks(const Job& job, const Grid& output, int lead, Work work) {
+  const uint32_t hand = min(job.block_steps, 8u), round = hand * gridDim.x;
+  const auto any_doubted = [&](uint32_t first, uint32_t end) {
+    bool doubted = false;
+    for (uint32_t k = threadIdx.x, step; (step = first + k / hand * round + k % hand) < end;
+         k += blockDim.x) {
+      doubted |= job.doubts[step];
+    }
+    return __syncthreads_or(doubted);
+  };
+  if (!any_doubted(blockIdx.x * hand, job.total_steps)) return;
+#pragma unroll 1
+  for (uint32_t first = blockIdx.x * hand; first < job.total_steps; first += round) {
+    const uint32_t end = min(first + hand, job.total_steps);
+    if (any_doubted(first, end)) for_each_block(job, output, lead, first, end, work);
   }
 }
 

@@ -1,184 +1,100 @@
+// The quick forward kernel. It leaves the steps that it doubts to forward_anchored.cu.
+#include "ssim/audit.cuh"
+#include "ssim/errors.cuh"
 #include "ssim/halving.cuh"
+#include "ssim/scoring.cuh"
 
 namespace nppstats::ssim {
 namespace {
 
-// Each channel's total goes to the block's first step, and zeros to its others and to the spares.
-__device__ void store_sums(const Job& job, const Block& block, float total, float* shared) {
-  shared[threadIdx.x] = total;
-  __syncthreads();
-  const Tiling& t = job.tiling;
-  const int lane = threadIdx.x % 32, per_channel = t.runs * kRun;
-  const int first = block.tile * t.steps + block.top / kRun;
-  const int end =
-      first + block.steps == t.tiles * t.steps ? job.sums_per_channel : first + block.steps;
-  for (int member = threadIdx.x / 32; member < block.channels; member += blockDim.x / 32) {
-    float sum = 0;
-#pragma unroll 1
-    for (int k = lane; k < per_channel; k += 32) sum += shared[member * per_channel + k];
-    for (int distance = 16; distance > 0; distance /= 2) sum += __shfl_xor_sync(~0u, sum, distance);
-    const int64_t plane = int64_t{block.index} * job.channels + block.channel + member;
-    float* out = job.sums + plane * job.sums_per_channel;
-#pragma unroll 1
-    for (int k = first + lane; k < end; k += 32) out[k] = k == first ? sum : 0;
-  }
-}
+// A plain variant either scores a last scale or makes the next; the others ask the job.
+template <class V, bool kPlainHalves>
+__device__ void score(const Job& job, const Block& block) {
+  const bool halves = V::kGeneral ? !V::kSlices && job.structure_sums : kPlainHalves;
+  const bool is_whole = V::kGeneral ? job.sums != nullptr : !kPlainHalves;
+  const bool is_map = V::kGeneral && job.map;
+  constexpr bool kErrors = V::kGeneral && !V::kMasked && !V::kSlices;
 
-// Through shared memory, so that the stores are coalesced.
-__device__ void store_map(const Job& job, const Block& block, const Column& column, int done,
-                          const float4* shared) {
-  __syncthreads();
-  if (!column.active || column.position >= block.width) return;
-  float* out = job.map + job.windows.at(block.index, column.channel, block.top + done,
-                                        block.left + column.position);
-#pragma unroll
-  for (int k = 0; k < kRun; ++k) {
-    if (done + k >= block.height) break;
-    *step_by(out, k, 4 * job.windows.row_stride) = shared[k * job.tiling.row_pitch + column.slot].x;
-  }
-}
-
-enum Output { kSums, kSumsAndHalves, kMap };
-
-// Half of 1 - SSIM, times b_bottom. A scale with a coarser one after it has no luminance term.
-template <Output kOutput>
-__device__ float deficit_top(const Window& w) {
-  if constexpr (kOutput == kSumsAndHalves) return w.b_top;
-  return fmaf(w.a_top * reciprocal(w.a_bottom), fmaf(-2, w.b_top, w.b_bottom), w.b_top);
-}
-
-template <int kWindow>
-__device__ Column input_column(const Job& job, const Block& block) {
-  return {job, block, block.top - job.padding, block.left - job.padding, block.width + kWindow - 1};
-}
-
-// The same Block, worked out afresh, so that the quick loop need keep nothing in registers for it.
-__device__ Block again(const Job& job, const Block& block) {
-  uint32_t first = block.first;
-  asm volatile("" : "+r"(first));
-  return {job, job.windows, 0, first, first + block.steps};
-}
-
-// Redoes the doubted runs, and returns their total. Inlined, it would slow the quick loop.
-template <int kWindow, Output kOutput>
-__device__ __noinline__ float redo(const Job& parameter, const Block block, const Doubts& doubts) {
-  extern __shared__ float4 shared[];
-  const Job job = parameter;  // In registers, or each store would have it read again.
-  const Column column = input_column<kWindow>(job, block);
+  const Column column = input_column(job, block);
+  ErrorSums errors(job, block, column);
+  const auto inspect = [&](int top, const auto& rows) {
+    if constexpr (kErrors) errors.add(job, top, rows);
+  };
+  VerticalMoments<V> vertical(job, block, column, block.top - job.down.padding, inspect);
   const Run run(job, block);
-  float total = 0;
-#pragma unroll 1
-  for (int step = 0; step < block.steps; ++step) {
-    if (!doubts.any_has(step)) continue;
-    const bool exists = run.active && step * kRun + run.row < block.height;
-    const bool wanted = exists && (kOutput == kMap || doubts.has(step));
-    float halves[kRun], sum = 0;
-    anchored_windows<kWindow>(job, block, column, run, column.top + step * kRun, wanted, shared,
-                              [&](int k, const Window& w) {
-                                const float half = deficit_top<kOutput>(w) * reciprocal(w.b_bottom);
-                                halves[k] = isnan(half) ? half : __saturatef(half);
-                                if (run.position + k < block.width) sum += half;
-                              });
-    total += 2 * sum;
-    if constexpr (kOutput == kMap) {
-#pragma unroll
-      for (int k = 0; k < kRun; ++k) {
-        if (wanted) shared[run.slot + k].x = fmaf(-2, halves[k], 1);
-      }
-      store_map(job, block, column, step * kRun, shared);
-    }
-  }
-  return total;
-}
-
-__device__ void halve_with_residuals(const Job& job, const Block& block) {
-#pragma unroll 1
-  for (int done = 0; done < block.height; done += kRun)
-    halve_step<true>(job, block, block.top + done);
-}
-
-template <int kWindow, Output kOutput>
-__device__ void score(const Job& job, const Block& block, float4* buffers) {
-  const Column column = input_column<kWindow>(job, block);
-  VerticalMoments<kWindow> vertical(job, block, column);
-  const Run run(job, block);
-  const Formula formula(job, block, run.channel);
-  // As bits, since one instruction turns several of those into predicates.
-  const unsigned outputs = run.active ? (1u << clamp(block.width - run.position, kRun + 1)) - 1 : 0;
+  const HorizontalMoments<V> horizontal(job, block, run);
+  const unsigned windows = windows_of(block, run);
   // One warp of each scheduler loads after the barrier, so that not all wait on memory at once.
   const bool loads_late = __shfl_sync(~0u, threadIdx.x < 32 * kSchedulers, 0);
 
-  // Sums take the two buffers in turn, and so need one barrier for each step.
-  float4 *shared = buffers, *other = buffers + job.tiling.buffer_size();
-  float total = 0;
-  Doubts doubts;
-  bool has_doubts = false, needs_residuals = false;
-  for (int done = 0; done < block.height; done += kRun) {
-    if (column.active) vertical.step(job, column, shared, [](int, float4) {});
-    if (loads_late) __barrier_sync(0);  // Unlike __syncthreads, it may be met from two places.
-    if (column.active && done + kRun < block.height) vertical.load(job, column);
-    if (!loads_late) __barrier_sync(0);
+  // Whether any thread doubts a step is known at the next step's barrier.
+  Deficits total, pending;
+  bool doubts = false;
+  const auto settle = [&](int step, bool is_doubted) {
+    if (threadIdx.x == 0 && step >= 0) job.doubts[block.first + step] = is_doubted;
+    if (!is_doubted) total.add(pending);
+    pending = {}, doubts = false;
+  };
 
-    if (outputs > 0 && done + run.row < block.height) {
-      float sum = 0;
-      Audit audit(outputs);
-      MapAudit map_audit(job, block);
-      blur_across<kWindow>(job, shared + run.slot, [&](int k, float4 sums) {
-        const Window w = formula.window(job, sums);
-        const float top = deficit_top<kOutput>(w), scale = reciprocal(w.b_bottom);
-        if constexpr (kOutput == kMap) {
-          other[run.slot + k].x = fmaf(-2, __saturatef(top * scale), 1);
-          map_audit.add(job, outputs >> k & 1, sums, w);
-        }
-        if (k == 0) audit.check_for_bias(sums, w);
-        audit.add(k, sums, w);
-        sum = outputs >> k & 1 ? fmaf(top, scale, sum) : sum;
+#pragma unroll 1
+  for (int step = 0; step < block.steps; ++step) {
+    // Sums take the two buffers in turn, and so need one barrier for each step.
+    const Buffers buffers(job, V::kMasked, is_map ? 0 : step % 2);
+    const int top = block.top + step * kRun;
+    if (V::kSlices) vertical.prefetch(job, column);
+    if (column.active) vertical.step(job, block, column, buffers, inspect, [](int, float4) {});
+    if (loads_late) doubts = meet_with_any(doubts);
+    if (column.active && step + 1 < block.steps) vertical.load(job, column);
+    if (!loads_late) doubts = meet_with_any(doubts);
+    settle(step - 1, doubts);
+
+    float4* const map = Buffers(job, V::kMasked, 1).sums;
+    if (windows && top + run.row < job.windows.height) {
+      float deficits[kRun];
+      Audit<V> audit(job, block, windows);
+      horizontal.step(job, run, buffers, [&](int k, float4 sums, const Window& w, float weight) {
+        const bool counts = bit(windows, k) & (weight != 0);
+        audit.add(k, counts, sums, w);
+        pending.add(counts, w, weight);
+        const float deficit = w.deficit_top() * reciprocal(w.b_bottom);
+        deficits[k] = counts ? deficit : 0.5f;
       });
-      if (kOutput == kMap ? map_audit.passes() : audit.passes(job)) {
-        total += 2 * sum;
-      } else {
-        doubts.add(done / kRun);
-        has_doubts = true;
+      if (is_map) {
+#pragma unroll
+        for (int k = 0; k < kRun; ++k) map[run.slot + k].x = fmaf(-2, __saturatef(deficits[k]), 1);
       }
+      doubts = audit.fails(job);
     }
-
-    if constexpr (kOutput == kSumsAndHalves) {
-      needs_residuals |= halve_step<false>(job, block, block.top + done);
-    }
-    if constexpr (kOutput == kMap) {
-      store_map(job, block, column, done, other);
-    } else {
-      float4* const used = shared;
-      shared = other, other = used;
-    }
+    if (halves) doubts |= halve_step<false>(job, block, V::kMasked, top);
+    if (is_map) store_map(job, block, column, top, map);
   }
-  if (__syncthreads_or(has_doubts || needs_residuals)) {
-    const Block same = again(job, block);
-    total += redo<kWindow, kOutput>(job, same, doubts);
-    if (kOutput == kSumsAndHalves && __syncthreads_or(needs_residuals))
-      halve_with_residuals(job, same);
-  }
-  if constexpr (kOutput != kMap) store_sums(job, block, total, reinterpret_cast<float*>(buffers));
+  settle(block.steps - 1, __syncthreads_or(doubts));
+  if (is_whole) store_sums(job, block, 2 * total.whole, job.sums);
+  if (halves) store_sums(job, block, 2 * total.structure, job.structure_sums);
+  if constexpr (kErrors) errors.store(job, block);
 }
 
-template <int kWindow, Output kOutput>
+template <class V, bool kPlainHalves = false>
 __global__ void __launch_bounds__(kMaxThreads, 1) forward(const __grid_constant__ Job job) {
-  extern __shared__ float4 shared[];
-  // So few steps also bound the rounding of a thread's float sum.
-  for_each_block(job, job.windows, 0, Doubts::kSteps,
-                 [&](const Block& block) { score<kWindow, kOutput>(job, block, shared); });
+  for_own_blocks(job, job.windows, 0,
+                 [&](const Block& block) { score<V, kPlainHalves>(job, block); });
 }
 
-template <int kWindow>
 auto forward_for(const Job& job) {
-  if (job.map) return forward<kWindow, kMap>;
-  return job.images_out[0] ? forward<kWindow, kSumsAndHalves> : forward<kWindow, kSums>;
+  if (job.mask) return forward<Variant<Input::kMasked>>;
+  if (job.variances) return forward<Variant<Input::kSlices>>;
+  if (job.weights || job.map || job.error_sums[0] || (job.sums && job.structure_sums))
+    return forward<Variant<Input::kGeneral>>;
+  if (job.structure_sums) return forward<Variant<Input::kPlain>, true>;
+  if (job.has_small_window()) return forward<Variant<Input::kPlain, kSmallWindow>>;
+  return forward<Variant<Input::kPlain>>;
 }
 
 }  // namespace
 
 void launch_forward(const Job& job, cudaStream_t stream) {
-  launch_resident(job.window == 11 ? forward_for<11>(job) : forward_for<7>(job), job, stream);
+  launch_resident(forward_for(job), job, stream);
+  redo_forward(job, stream);
 }
 
 }  // namespace nppstats::ssim

@@ -7,7 +7,9 @@
 
 namespace nppstats::ssim {
 
-constexpr int kMaxWindow = 11;
+// A smaller window lies within this one, about the same centre.
+constexpr int kWindow = 11, kHalo = kWindow - 1, kCentre = kWindow / 2;
+constexpr int kSmallWindow = 7;  // Up to here, the commonest calls skip the outer taps.
 // As many as fit on an SM with 168 registers each; with fewer registers the kernels spill.
 constexpr int kMaxThreads = 384;
 constexpr int kSchedulers = 4;                // Of an SM.
@@ -16,9 +18,7 @@ constexpr int kLeastSharedLimit = 64 * 1024;  // Turing's.
 constexpr int kRun = 11;
 constexpr int kMaxGroup = 4;
 
-enum class Element { kUint8, kUint16, kFloat16, kBfloat16, kFloat32 };
-
-// A dense image, planar or interleaved. Strides count elements.
+// An image, planar or interleaved, or a part of one. Strides count elements.
 struct Grid {
   Grid() = default;
   Grid(int height, int width, int channels, bool planar)
@@ -38,6 +38,52 @@ struct Grid {
   int64_t channel_stride, size;
 };
 
+// A window along one axis.
+struct Axis {
+  // Scaled so that the centre is 1, which saves a multiplication; `norm` undoes it.
+  float weights[kWindow];
+  float norm;
+  unsigned taps;  // As bits, those that belong to the window.
+  int padding;    // How far before the image the first window's kWindow taps start.
+};
+
+enum class Element { kInteger, kFloat16, kBfloat16, kFloat32 };
+enum class Border { kNone, kZeros, kReflect };
+
+// Where x or ref lies, and how its bits become values.
+struct Image {
+  const uint8_t* data;
+  // What rounding took from each value of an image of means: see Units::large. Null for others.
+  const float* residuals;
+  Element element;
+  int bytes;
+  uint32_t integer_zero;  // The bits of 2^23, and of a signed type's sign.
+  bool is_mapped;         // From 0 to 255 onto the bounds.
+  bool is_clipped;
+};
+
+struct Bounds {
+  float low, high, span;
+};
+
+// The operands that Batch::locate finds.
+enum Operand { kX, kRef, kBounds, kMask, kWeights };
+
+// All that the reader needs. Pointers are to the first pixel inside the crop.
+struct Reading {
+  Batch batch;
+  Image images[2];
+  Grid input;
+  const Bounds* bounds;
+  bool decodes;     // False if both images are float32 and not clipped.
+  bool is_shifted;  // Whether black may not be 0.
+  Border border;
+  const uint8_t* mask;
+  Grid mask_grid;
+  const float2* variances;  // For the slices of a volume: see depth.cu.
+  float k1, k2;
+};
+
 // How an output is cut up: into groups of channels, tiles of columns, and steps of kRun rows.
 // Blocks take equal numbers of consecutive steps, and so all finish together.
 struct Tiling {
@@ -46,51 +92,51 @@ struct Tiling {
   int steps;  // Down the whole output.
   int runs;   // Across one channel of a tile.
   int threads;
-  // Of the rows of the two buffers in shared memory, where channels lie one after the other.
+  // Of the rows of the buffers in shared memory, where channels lie one after the other.
   int channel_pitch, row_pitch;
+  int shared_bytes;
 
   NPPSTATS_HOST_DEVICE int buffer_size() const { return kRun * row_pitch; }
 };
 
 // `passes` is the number of windows between the input and the output: 1 forward, 2 backward.
-// A higher limit on shared memory never gives more tiles.
-Tiling tile(const Grid& output, int channels, int window, int passes, int shared_limit);
+// `selections` is how many of a mask and weights there are. A higher limit on shared memory never
+// gives more tiles.
+Tiling tile(const Grid& output, int channels, int passes, int selections, int shared_limit);
 
-struct Job {
-  const uint8_t* x;
-  const uint8_t* ref;
-  const float* data_range;
-  Batch batch;
-  Element element;
-  int element_bytes;
+// Enough on any GPU, for an output of this size.
+int64_t sums_per_channel(int height, int width, int channels, bool planar, int passes,
+                         int selections);
+
+struct Job : Reading {
   int channels;
-  Grid input, windows, halved;
+  Grid windows;
+  Grid output;  // Of the next scale, or of a gradient.
+  Axis down, across;
+  float norm, total;        // Of a whole window's weights, and their sum.
+  float most_cancellation;  // How far a window's squares may exceed its variance: see audit.cuh.
+  bool luminance;           // Otherwise only contrast and structure count.
+  const float* weights;     // Of each window in the sums.
+  Grid weight_grid;
+
   Tiling tiling;
   uint32_t total_steps, block_steps;
+  uint8_t* doubts;  // For each step, whether the quick kernel left it to the anchored one.
 
-  int window;
-  int padding;
-  // Scaled so that the centre is 1, which saves a multiplication; the norms undo it.
-  float weights[kMaxWindow];
-  float norm, axis_norm;
-  float k1, k2;
-  float most_cancellation;  // How far a window's squares may exceed its variance: see Audit.
-  bool luminance;           // Otherwise only contrast and structure count.
-
-  // What rounding took from each value of a coarser scale of x and ref: see Block::large. Null for
-  // the finest scale.
-  const float* residuals[2];
-
-  // Forward: sums of 1 - SSIM as (batch, channels, sums_per_channel), or the map; and the next
-  // scale. Backward: the gradient of x, and of ref if wanted.
-  float* sums;
+  // Each of these is null unless wanted. Sums are (batch, channels, sums_per_channel).
   int sums_per_channel;
+  float* sums;            // Of 1 - SSIM.
+  float* structure_sums;  // The same without luminance, beside the next scale.
+  double* error_sums[2];  // Of |x - ref| and of its square.
   float* map;
-  float* images_out[2];
+  float* images_out[2];  // The next scale, or the gradients of `sums` by x and by ref.
   float* residuals_out[2];
-  // Backward: (batch, channels), or a map.
-  const float* cotangent;
-  bool cotangent_is_map;
+  float2* by_variances;
+
+  bool has_small_window() const {
+    constexpr int kOuter = (kWindow - kSmallWindow) / 2;
+    return !((down.taps | across.taps) & ~(((1u << kSmallWindow) - 1) << kOuter));
+  }
 };
 
 // With as many blocks as the device holds at once.
@@ -98,5 +144,26 @@ void launch_resident(void (*kernel)(Job), Job job, cudaStream_t stream);
 
 void launch_forward(const Job& job, cudaStream_t stream);
 void launch_backward(const Job& job, cudaStream_t stream);
+void redo_forward(const Job& job, cudaStream_t stream);
+void redo_backward(const Job& job, cudaStream_t stream);
+
+// The window's pass through the depth of interleaved volumes. `input` has a row for each slice.
+struct DepthJob : Reading {
+  Axis axis;
+  int slices;  // Of windows.
+  // A slice has `values` inside the crop, in rows of `row_values` that start `row_pitch` apart.
+  int values, row_values, row_pitch;
+
+  // Written forward and read backward, for x and for ref.
+  float* means[2];
+  float* mean_residuals[2];
+  float2* variances_out;
+  // Backward.
+  const float* by_means;
+  const float2* by_variances;
+  float* gradient;
+};
+
+void launch_depth(const DepthJob& job, cudaStream_t stream);
 
 }  // namespace nppstats::ssim

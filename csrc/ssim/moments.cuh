@@ -7,118 +7,210 @@
 
 namespace nppstats::ssim {
 
-// One axis of the window over `values[0]` to `values[kWindow - 1]`, for the first kParts of each.
-template <int kWindow, int kParts = 4>
-__device__ float4 blur(const Job& job, const float4* values) {
-  float4 sum = values[kWindow / 2];
+enum class Input {
+  kPlain,
+  kGeneral,  // From here on, each window may have a weight.
+  kMasked,
+  kSlices,  // Of a volume, after depth.cu.
+};
+
+// What a quick kernel is compiled for.
+template <Input kInput, int kTapCount = kWindow>
+struct Variant {
+  static constexpr int kTaps = kTapCount;
+  static constexpr bool kGeneral = kInput != Input::kPlain, kMasked = kInput == Input::kMasked,
+                        kSlices = kInput == Input::kSlices;
+};
+
+__device__ inline float weighted_add(float weight, float value, float sum) {
+  return fmaf(weight, value, sum);
+}
+
+__device__ inline float4 weighted_add(float weight, float4 v, float4 sum) {
+  return {fmaf(weight, v.x, sum.x), fmaf(weight, v.y, sum.y), fmaf(weight, v.z, sum.z),
+          fmaf(weight, v.w, sum.w)};
+}
+
+// One axis of the window over `values[0]` to `values[kHalo]`. A gradient takes it reversed.
+template <int kTaps, bool kReversed = false, class Value>
+__device__ Value blur(const Axis& axis, const Value* values) {
+  Value sum = values[kCentre];
 #pragma unroll
-  for (int k = 0; k < kWindow; ++k) {
-    if (k == kWindow / 2) continue;
-    const float weight = job.weights[k < kWindow / 2 ? k : kWindow - 1 - k];
-    sum.x = fmaf(weight, values[k].x, sum.x);
-    sum.y = fmaf(weight, values[k].y, sum.y);
-    sum.z = fmaf(weight, values[k].z, sum.z);
-    if constexpr (kParts == 4) sum.w = fmaf(weight, values[k].w, sum.w);
+  for (int k = kCentre - kTaps / 2; k <= kCentre + kTaps / 2; ++k) {
+    if (k != kCentre) sum = weighted_add(axis.weights[kReversed ? kHalo - k : k], values[k], sum);
   }
   return sum;
 }
 
 // Hands `use(k, blurred)` the kRun windows that start at `row`, which is in shared memory.
-template <int kWindow, int kParts = 4, class Use>
+template <int kTaps, bool kReversed = false, class Use>
 __device__ void blur_across(const Job& job, const float4* row, Use use) {
-  float4 values[kRun + kWindow - 1];
+  float4 values[kRun + kHalo];
 #pragma unroll
-  for (int k = 0; k < kRun + kWindow - 1; ++k) {
+  for (int k = 0; k < kRun + kHalo; ++k) {
     values[k] = row[k];
-    const int first = k - (kWindow - 1);
-    if (first >= 0) use(first, blur<kWindow, kParts>(job, values + first));
+    if (k >= kHalo) use(k - kHalo, blur<kTaps, kReversed>(job.across, values + k - kHalo));
   }
 }
 
-// The vertical sums of s, d and their squares, kRun rows at a time.
-template <int kWindow>
+// The vertical sums of s, d and their squares, kRun rows at a time, from the input row `top` on.
+template <class V>
 class VerticalMoments {
-  static constexpr int kHalo = kWindow - 1;
-
  public:
-  __device__ VerticalMoments(const Job& job, const Block& block, const Column& column)
-      : c2_(block.constant(job.k2)), next_(column.top + kHalo) {
-    Column::Rows<kHalo> first;
-    column.load(job, column.top, first);
+  template <class Inspect>
+  __device__ VerticalMoments(const Job& job, const Block& block, const Column& column, int top,
+                             Inspect inspect)
+      : pivots_(block.pivots(job, V::kMasked, column.channel)),
+        c2_(V::kMasked ? 0 : block.units.constant(job.k2)),
+        next_(top + kHalo) {
+    Rows<kHalo> first;
+    column.load<false>(job, V::kMasked, top, first);
     load(job, column);
-    decode(job, first);
+    kept_ = column.finish(job, block.units, V::kMasked, top, first, inspect);
+    float2 variances[kHalo] = {};
+    if constexpr (V::kSlices) column.read_variances<false>(job, top, variances);
 #pragma unroll
-    for (int k = 0; k < kHalo; ++k) above_[k] = column.combine(first, k);
+    for (int k = 0; k < kHalo; ++k)
+      above_[k] = with_squares(about_pivots(block, first, k, kept_), variances[k]);
   }
 
   __device__ void prefetch(const Job& job, const Column& column) const {
-    column.prefetch(job, next_);
+    column.prefetch(job, V::kSlices, next_);
   }
 
   __device__ void load(const Job& job, const Column& column) {
-    column.load(job, next_, loading_);
+    column.load<true>(job, V::kMasked, next_, loading_);
     next_ += kRun;
   }
 
   // Uses up the rows of the last load, and hands `use_top(k, values)` each window's first row.
-  template <class UseTop>
-  __device__ void step(const Job& job, const Column& column, float4* shared, UseTop use_top) {
-    decode(job, loading_);
+  // Returns, as bits, which of those are kept.
+  template <class Inspect, class UseTop>
+  __device__ unsigned step(const Job& job, const Block& block, const Column& column,
+                           const Buffers& out, Inspect inspect, UseTop use_top) {
+    const int top = next_ - kRun;
+    float weights[kRun];
+    float2 variances[kRun] = {};
+    if (V::kGeneral && job.weights) column.load_weights(job, top - kHalo, weights);
+    if constexpr (V::kSlices) column.read_variances<true>(job, top, variances);
+    const unsigned fresh = column.finish(job, block.units, V::kMasked, top, loading_, inspect);
+
     float4 values[kHalo + kRun];
 #pragma unroll
-    for (int k = 0; k < kHalo; ++k) values[k] = with_squares(above_[k]);
-#pragma unroll
-    for (int k = 0; k < kRun; ++k) {
-      values[kHalo + k] = with_squares(column.combine(loading_, k));
-      use_top(k, values[k]);
-      shared[k * job.tiling.row_pitch + column.slot] = blur<kWindow>(job, values + k);
+    for (int k = 0; k < kHalo; ++k) {
+      // Squaring again is cheaper than keeping the squares.
+      values[k] = V::kSlices ? above_[k] : with_squares({above_[k].x, above_[k].y}, {});
     }
 #pragma unroll
-    for (int k = 0; k < kHalo; ++k) above_[k] = {values[kRun + k].x, values[kRun + k].y};
+    for (int k = 0; k < kRun; ++k) {
+      values[kHalo + k] = with_squares(about_pivots(block, loading_, k, fresh), variances[k]);
+      use_top(k, values[k]);
+      out.sums[k * job.tiling.row_pitch + column.slot] = blur<V::kTaps>(job.down, values + k);
+    }
+#pragma unroll
+    for (int k = 0; k < kHalo; ++k) above_[k] = values[kRun + k];
+    if (V::kGeneral && job.weights) column.share(job, weights, out.weights);
+    if constexpr (!V::kMasked) return ~0u;
+    const unsigned kept = kept_ | fresh << kHalo;
+    kept_ = kept >> kRun;
+    share_coverage(job, column, kept, out.coverage);
+    return kept;
   }
 
  private:
-  // The denominator's constant rides along with the square of s, where adding it is free.
-  __device__ float4 with_squares(float2 v) const {
-    return {v.x, v.y, fmaf(v.x, v.x, c2_), v.y * v.y};
+  // s and d.
+  template <int kRows>
+  __device__ float2 about_pivots(const Block& block, const Rows<kRows>& rows, int k,
+                                 unsigned kept) const {
+    const float a = fmaf(rows.values[kX][k], block.units.scale, -pivots_.x);
+    const float b = fmaf(rows.values[kRef][k], block.units.scale, -pivots_.y);
+    return !V::kMasked || bit(kept, k) ? float2{a + b, a - b} : float2{};
   }
 
+  // Without a mask, the denominator's constant rides along with the square of s, at no cost.
+  __device__ float4 with_squares(float2 v, float2 variance) const {
+    if constexpr (!V::kSlices) return {v.x, v.y, fmaf(v.x, v.x, c2_), v.y * v.y};
+    return {v.x, v.y, fmaf(v.x, v.x, c2_ + variance.x), fmaf(v.y, v.y, variance.y)};
+  }
+
+  // The weight of each column's kept pixels, negated if its centre is dropped.
+  __device__ static void share_coverage(const Job& job, const Column& column, unsigned kept,
+                                        float* out) {
+    float ones[kHalo + kRun], coverage[kRun];
+#pragma unroll
+    for (int k = 0; k < kHalo + kRun; ++k) ones[k] = bit(kept, k) ? 1 : 0;
+#pragma unroll
+    for (int k = 0; k < kRun; ++k)
+      coverage[k] = blur<kWindow>(job.down, ones + k) * fmaf(2, ones[k + kCentre], -1);
+    column.share(job, coverage, out);
+  }
+
+  float2 pivots_;
   float c2_;
   int next_;
-  float2 above_[kHalo];  // Squaring these again is cheaper than keeping the squares.
-  Column::Rows<kRun> loading_;
+  unsigned kept_;
+  float4 above_[kHalo];
+  Rows<kRun> loading_;
 };
 
 // A window's SSIM is (1 - 2 a) (1 - 2 b), with a = a_top / a_bottom and b likewise. Both parts of b
-// still lack the factor Job::norm, and rounding can leave b_top just below 0.
+// still lack the factor `norm`, and rounding can leave b_top just below 0.
 struct Window {
-  __device__ Window(float2 mean, float2 mean_about_pivot, float c1, float b_top, float b_bottom)
+  __device__ Window(float2 mean, float2 mean_about_pivot, float c1, float b_top, float b_bottom,
+                    float norm)
       : a_top(mean.y * mean.y),
         a_bottom(fmaf(mean.x, mean.x, a_top + c1)),
         b_top(b_top),
         b_bottom(b_bottom),
+        norm(norm),
         mean(mean),
         mean_about_pivot(mean_about_pivot) {}
 
-  float a_top, a_bottom, b_top, b_bottom;
+  // Half of 1 - SSIM, times b_bottom. Without luminance that is b_top.
+  __device__ float deficit_top() const {
+    return fmaf(a_top * reciprocal(a_bottom), fmaf(-2, b_top, b_bottom), b_top);
+  }
+
+  float a_top, a_bottom, b_top, b_bottom, norm;
   float2 mean, mean_about_pivot;  // Of s and d.
 };
 
-class Formula {
+// The windows of a Run, from the vertical sums.
+template <class V>
+class HorizontalMoments {
  public:
-  __device__ Formula(const Job& job, const Block& block, int channel)
-      : c1_(block.constant(job.k1)) {
-    const auto [x, ref] = block.pivots(job, channel);
+  __device__ HorizontalMoments(const Job& job, const Block& block, const Run& run)
+      : c1_(block.units.constant(job.k1)), c2_(block.units.constant(job.k2)) {
+    const auto [x, ref] = block.pivots(job, V::kMasked, run.channel);
     pivot_ = {x + ref, x - ref};
   }
 
-  __device__ Window window(const Job& job, float4 sums) const {
-    const float s = sums.x * job.norm, d = sums.y * job.norm, b_top = fmaf(-d, sums.y, sums.w);
-    return {{s + pivot_.x, d + pivot_.y}, {s, d}, c1_, b_top, fmaf(-s, sums.x, sums.z) + b_top};
+  // Calls `use(k, sums, window, weight)`. The weight is 0 if the window's centre is dropped.
+  template <class Use>
+  __device__ void step(const Job& job, const Run& run, const Buffers& in, Use use) const {
+    float coverage[kHalo + kRun], sizes[kHalo + kRun];
+    blur_across<V::kTaps>(job, in.sums + run.slot, [&](int k, float4 sums) {
+      float norm = job.norm;
+      float weight = V::kGeneral && job.weights ? in.weights[run.slot + k] : 1;
+      if constexpr (V::kMasked) {
+#pragma unroll
+        for (int j = k == 0 ? 0 : k + kHalo; j <= k + kHalo; ++j)
+          sizes[j] = fabsf(coverage[j] = in.coverage[run.slot + j]);
+        const float total = blur<kWindow>(job.across, sizes + k);
+        // Whole windows are many, and would all share the rounding of their total.
+        norm = total > (1 - 3e-7f) * job.total ? norm : reciprocal(total);
+        sums.z = fmaf(c2_, total, sums.z);
+        weight = coverage[k + kCentre] > 0 ? weight : 0;
+      }
+      const float s = sums.x * norm, d = sums.y * norm, b_top = fmaf(-d, sums.y, sums.w);
+      const float b_bottom = fmaf(-s, sums.x, sums.z) + b_top;
+      use(k, sums, Window({s + pivot_.x, d + pivot_.y}, {s, d}, c1_, b_top, b_bottom, norm),
+          weight);
+    });
   }
 
  private:
-  float c1_;
+  float c1_, c2_;
   float2 pivot_;
 };
 

@@ -49,7 +49,7 @@ class Family(Generic[Prepared]):
         if reason := (self.backends[name].refusal(call) if name in self.backends else self.absence):
             raise ValueError(f'{function}: backend="{name}" {reason}; pass backend="auto" or "xla"')
 
-    def _choose(self, call: Prepared) -> str:
+    def choose(self, call: Prepared) -> str:
         if call.reading.backend != "auto":
             self._check(call)
             return call.reading.backend
@@ -66,7 +66,7 @@ class Family(Generic[Prepared]):
 
     def compute(self, call: Call[Any]) -> Sequence[jax.Array]:
         prepared = self.prepare(call)
-        name = self._choose(prepared)
+        name = self.choose(prepared)
         if name != "xla":
             require_cuda(call)
         return self.backends[name].compute(prepared)

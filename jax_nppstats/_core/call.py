@@ -51,6 +51,7 @@ class Call(Generic[Settings]):
         is read as a `mask`. A derivative adds operands of its own.
       settings: What is particular to one family of functions.
       on_cuda: Whether the call is being lowered for CUDA.
+      is_whole: Whether it is being lowered for one device, which then has the whole batch.
       stored: While lowering, the operands that are known to lie in memory already.
     """
 
@@ -59,6 +60,7 @@ class Call(Generic[Settings]):
     reading: Reading
     settings: Settings
     on_cuda: bool = False
+    is_whole: bool = False
     stored: frozenset[str] = frozenset()
 
     def replace(self, **fields: Any) -> Self:
@@ -69,6 +71,12 @@ class Call(Generic[Settings]):
 
     def with_operands(self, made: Mapping[str, Any]) -> Self:
         return self.replace(operands={**self.operands, **made}, stored=self.stored - set(made))
+
+    def with_reading(self, **fields: Any) -> Self:
+        return self.replace(reading=dataclasses.replace(self.reading, **fields))
+
+    def without(self, *names: str) -> Self:
+        return self.replace(operands={k: a for k, a in self.operands.items() if k not in names})
 
     def named(self, *names: str) -> dict[str, Any]:
         """Those of these operands that the call has."""

@@ -15,6 +15,7 @@ from jax.interpreters import mlir
 from jax_nppstats._core import extension
 from jax_nppstats._core.primitive import plain_aval
 from jax_nppstats._core.shapes import batch_shape, is_static
+from jax_nppstats._core.sharding import partition_count
 
 _call_p = Primitive("nppstats_custom_call")
 _call_p.multiple_results = True
@@ -53,14 +54,6 @@ def custom_call(
         attributes=(("batch_rank", batch_rank), *attributes.items()),
     )
     return outputs[: len(results)]
-
-
-def _partition_count(axis_context: Any) -> int:
-    """The number of devices that XLA, as opposed to `shard_map`, may split an array over."""
-    if isinstance(axis_context, mlir.SPMDAxisContext):
-        sizes = axis_context.mesh.shape
-        return math.prod(sizes[axis] for axis in sizes if axis not in axis_context.manual_axes)
-    return axis_context.num_devices
 
 
 def _sharding_attributes(
@@ -108,7 +101,7 @@ def _lower(ctx: Any, *values: Any, target: str, results: Any, attributes: Any) -
         for name, value in attributes
     }
     batch = results[0].shape[: options["batch_rank"]]
-    partitions = _partition_count(ctx.module_context.axis_context)
+    partitions = partition_count(ctx.module_context.axis_context)
     sharding = None
     if partitions > 1 and batch and all(is_static(a.shape) for a in (*ctx.avals_in, *results)):
         # The partitioner splits every operand like the result, so an axis of extent 1 would leave

@@ -2,7 +2,8 @@
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import jax
@@ -12,7 +13,8 @@ from jax.interpreters import ad, batching, mlir, xla
 from jax.sharding import AbstractMesh
 
 from jax_nppstats._core.call import Call
-from jax_nppstats._core.sharding import batch_sharding
+from jax_nppstats._core.shapes import Shape
+from jax_nppstats._core.sharding import batch_sharding, partition_count
 from jax_nppstats._core.storage import is_stored
 
 Arrays: TypeAlias = Sequence[jax.Array]
@@ -48,9 +50,11 @@ def _lower_for(
     results: Any,
     **params: Any,
 ) -> Any:
+    is_whole = partition_count(ctx.module_context.axis_context) == 1
+
     def traced(*operands: jax.Array) -> Arrays:
         with jax.enable_x64(True), standard_promotion():
-            outputs = compute(_call(operands, on_cuda=on_cuda, **params))
+            outputs = compute(_call(operands, on_cuda=on_cuda, is_whole=is_whole, **params))
             return [
                 jnp.broadcast_to(output.astype(aval.dtype), aval.shape)
                 for output, aval in zip(outputs, results, strict=True)
@@ -74,6 +78,7 @@ class Operation:
       name: What follows `nppstats_` in its name.
       results: From a call on the operands' types, each result for one image.
       compute: The results. It is traced only while lowering, with 64-bit types on and no mesh.
+      batches: Each result's batch, if it may be summed over some of the call's batch axes.
     """
 
     def __init__(
@@ -81,14 +86,21 @@ class Operation:
         name: str,
         results: Callable[[Call[Any]], Sequence[jax.ShapeDtypeStruct]],
         compute: Callable[[Call[Any]], Arrays],
+        batches: Callable[[Call[Any]], Iterable[Shape]] = lambda call: itertools.repeat(call.batch),
     ) -> None:
-        self._results, self._compute = results, compute
+        self._results, self._compute, self._batches = results, compute, batches
         self.primitive = primitive = Primitive(f"nppstats_{name}")
         primitive.multiple_results = True
         primitive.def_impl(functools.partial(xla.apply_primitive, primitive))
         primitive.def_abstract_eval(self._abstract_eval)
         batching.primitive_batchers[primitive] = self._vmap
         mlir.register_lowering(primitive, self._lower, cacheable=False)
+
+    def results(self, call: Call[Any]) -> Sequence[jax.ShapeDtypeStruct]:
+        return self._results(call)
+
+    def compute(self, call: Call[Any]) -> Arrays:
+        return self._compute(call)
 
     def bind(self, call: Call[Any]) -> list[jax.Array]:
         """With every operand varying over the same `shard_map` axes, as derivatives need."""
@@ -137,12 +149,14 @@ class Operation:
 
     def _abstract_eval(self, *avals: Any, **params: Any) -> list[Any]:
         call = _call(avals, **params)
-        sharding = batch_sharding(avals, call.batch_rank)
         return [
             avals[0].update(
-                shape=call.batch + one.shape, dtype=one.dtype, weak_type=False, sharding=sharding
+                shape=batch + one.shape,
+                dtype=one.dtype,
+                weak_type=False,
+                sharding=batch_sharding(avals, batch),
             )
-            for one in self._results(call)
+            for one, batch in zip(self._results(call), self._batches(call), strict=False)
         ]
 
     def _vmap(

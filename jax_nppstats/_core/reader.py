@@ -1,6 +1,5 @@
 """Applies `crop`, the bounds and `clip`, in plain JAX that XLA fuses with what follows."""
 
-import dataclasses
 from typing import Any, TypeVar
 
 import jax
@@ -53,16 +52,22 @@ def uses_bounds(call: Call[Any]) -> bool:
     return call.reading.clip or len({image.dtype == np.uint8 for image in call.images}) > 1
 
 
+def read_mask(call: AnyCall) -> AnyCall:
+    """The same call, with any mask as a `mask`."""
+    if "pixel_mask" not in call.operands:
+        return call
+    operands = dict(call.operands)
+    operands["mask"] = jnp.expand_dims(operands.pop("pixel_mask"), call.layout.channel_axis)
+    stored = {"mask" if name == "pixel_mask" else name for name in call.stored}
+    return call.replace(operands=operands, stored=frozenset(stored))
+
+
 def read(call: AnyCall) -> AnyCall:
     """The same call, on images that need no more cropping, scaling or clipping."""
-    if "pixel_mask" in call.operands:
-        operands = dict(call.operands)
-        operands["mask"] = jnp.expand_dims(operands.pop("pixel_mask"), call.layout.channel_axis)
-        stored = {"mask" if name == "pixel_mask" else name for name in call.stored}
-        call = call.replace(operands=operands, stored=frozenset(stored))
+    call = read_mask(call)
     if call.reading.crop:
         call = call.with_operands({k: _cropped(call, a) for k, a in call.named(*PER_PIXEL).items()})
     if uses_bounds(call):
         images = call.named(*IMAGES)
         call = call.with_operands({k: _within_bounds(call, a) for k, a in images.items()})
-    return call.replace(reading=dataclasses.replace(call.reading, crop=(), clip=False))
+    return call.with_reading(crop=(), clip=False)

@@ -1,21 +1,31 @@
-"""How results and cotangents lie on an explicit mesh: split along the batch alone."""
+"""How results and cotangents lie on several devices: split along the batch alone."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+from jax.interpreters import mlir
 from jax.sharding import NamedSharding, PartitionSpec
 
 
-def batch_sharding(avals: Sequence[Any], batch_rank: int) -> NamedSharding:
+def partition_count(axis_context: Any) -> int:
+    """The number of devices that XLA, as opposed to `shard_map`, may split an array over."""
+    if isinstance(axis_context, mlir.SPMDAxisContext):
+        sizes = axis_context.mesh.shape
+        return math.prod(sizes[axis] for axis in sizes if axis not in axis_context.manual_axes)
+    return axis_context.num_devices
+
+
+def batch_sharding(avals: Sequence[Any], batch: Sequence[Any]) -> NamedSharding:
     """On an explicit mesh: each batch axis is split as in the first operand that splits it."""
     mesh = next(
         (a.sharding.mesh for a in avals if not a.sharding.mesh.empty), avals[0].sharding.mesh
     )
     splits: list[Any] = []
-    for axis in range(batch_rank):
-        offered = (a.sharding.spec[axis] for a in avals)
+    for axis, extent in enumerate(batch):
+        offered = (a.sharding.spec[axis] for a in avals if a.shape[axis] == extent)
         splits.append(next((split for split in offered if split and split not in splits), None))
     return NamedSharding(mesh, PartitionSpec(*splits))
 

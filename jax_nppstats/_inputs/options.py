@@ -40,18 +40,15 @@ class MapOptions(TypedDict, total=False):
     crop: Crop
     channels: Channels
     channel_axis: ChannelAxis
+    spatial_dims: int
     backend: Backend
 
 
-class SsimOptions(MapOptions, total=False):
+class Options(MapOptions, total=False):
+    """Those of every score."""
+
     per_channel: bool
-
-
-class Options(SsimOptions, total=False):
-    """Those of every pointwise metric."""
-
     pixel_weights: ArrayLike | None
-    spatial_dims: int
 
 
 class Choices(NamedTuple):

@@ -35,16 +35,23 @@ for _operation in (NORM, COMPARE):
     _operation.define_jvp(functools.partial(derivative.jvp, _operation))
 
 
+def _uses_range(metrics: tuple[str, ...]) -> bool:
+    return any(METRICS[name].uses_range for name in metrics)
+
+
+def check_call(call: Call[Settings]) -> None:
+    if _uses_range(call.settings.metrics) and not call.reading.per_channel:
+        check_one_range(call, "per_channel=True, or one range for each image")
+    _FAMILY.check(call)
+
+
 @functools.partial(inlined_jit, static_argnums=1)
 @standard_promotion()
 def score(arguments: Arguments, metrics: tuple[str, ...]) -> Arrays:
-    needs_range = any(METRICS[name].uses_range for name in metrics)
-    call = check(arguments, Settings(metrics), takes_complex=True, needs_range=needs_range)
-    if needs_range and not call.reading.per_channel:
-        check_one_range(call, "per_channel=True, or one range for each image")
+    call = check(arguments, Settings(metrics), takes_complex=True, needs_range=_uses_range(metrics))
     if is_norm := "ref" not in call.operands:
         call = call.replace(
             operands={"ref" if k == "x" else k: a for k, a in call.operands.items()}
         )
-    _FAMILY.check(call)
+    check_call(call)
     return (NORM if is_norm else COMPARE).bind(call)

@@ -1,65 +1,76 @@
 """What is particular to a call of SSIM, and how its images are read."""
 
 import dataclasses
+from typing import TypeAlias
 
 import jax
-import jax.numpy as jnp
 
 from jax_nppstats._core import reader
-from jax_nppstats._core.call import IMAGES, Call
+from jax_nppstats._core.call import IMAGES, PER_PIXEL, Call
 from jax_nppstats._core.dtypes import convert
-from jax_nppstats._core.shapes import Layout
+from jax_nppstats._core.shapes import Layout, Shape
 
 
 @dataclasses.dataclass(frozen=True)
 class Settings:
     """
     Attributes:
-      window: Its weights along one axis.
+      window: Its weights along each spatial axis.
       exponents: Of each scale of MS-SSIM. Empty for SSIM itself.
       map: Whether an image's result is its map. Otherwise it has the shape (scales, channels): the
         mean SSIM of the coarsest scale, after the mean contrast and structure of each finer one.
       varied: For a derivative, and the value beside one, the operands that it is taken by.
+      has_slopes: Whether the value comes with its gradients by those, as they are read.
+      summed: For each of `varied`, the batch axes that its gradient is summed over, from the last.
     """
 
-    window: tuple[float, ...] = dataclasses.field(repr=False)
+    window: tuple[tuple[float, ...], ...] = dataclasses.field(repr=False)
     padding: str
     k1: float
     k2: float
     exponents: tuple[float, ...] = ()
     map: bool = False
     varied: tuple[str, ...] = ()
+    has_slopes: bool = False
+    summed: tuple[Shape, ...] = ()
 
     @property
     def scales(self) -> int:
         return len(self.exponents) or 1
 
     @property
-    def margin(self) -> int:
-        return len(self.window) // 2
-
-    @property
-    def zeros(self) -> int:
-        """How many lie on each side of the images."""
-        return self.margin if self.padding == "zeros" else 0
+    def halos(self) -> Shape:
+        """By how much a window is longer than a pixel on each axis."""
+        return tuple(len(weights) - 1 for weights in self.window)
 
     def windows(self, layout: Layout) -> Layout:
         """Where the window fits on an image."""
-        lost = 2 * self.margin if self.padding == "valid" else 0
-        return layout.resized(side - lost for side in layout.size)
+        if self.padding != "valid":
+            return layout
+        return layout.resized(n - halo for n, halo in zip(layout.size, self.halos, strict=True))
 
 
-def read(call: Call[Settings]) -> Call[Settings]:
-    """The same call on the channels that count, measured from black, with no border to reflect."""
-    call = reader.read(call)
-    layout, settings, images = call.layout, call.settings, call.named(*IMAGES)
-    if not call.reading.starts_at_zero:
-        dtype, low = reader.exact_float(call), call.operands["low"]
-        images = {name: convert(image, dtype) - low.astype(dtype) for name, image in images.items()}
-    if settings.padding == "reflect":
-        axes = range(-call.images[0].ndim, 0)
-        border = [(settings.margin * (axis in layout.pixel_axes),) * 2 for axis in axes]
-        images = {name: jnp.pad(image, border, "reflect") for name, image in images.items()}
-        call = call.with_settings(padding="valid")
-    operands = images | call.named("mask") | {"span": call.span}
-    return call.with_operands(jax.tree.map(call.selected, operands))
+Similarity: TypeAlias = Call[Settings]
+
+
+def read_layout(call: Similarity) -> Layout:
+    """That of the images once they are read."""
+    return call.layout.resized(reader.cropped_size(call)).with_channels(len(call.reading.channels))
+
+
+def select(call: Similarity) -> Similarity:
+    """The same call on the channels that count alone."""
+    call = reader.read_mask(call)
+    operands = jax.tree.map(call.selected, call.named(*PER_PIXEL) | {"span": call.span})
+    channels = tuple(range(len(call.reading.channels)))
+    return call.with_operands(operands).with_reading(channels=channels)
+
+
+def read(call: Similarity) -> Similarity:
+    """The same call on those channels, cropped, within the bounds and measured from black."""
+    call = select(reader.read(call))
+    if call.reading.starts_at_zero:
+        return call
+    dtype, low = reader.exact_float(call), call.operands["low"]
+    images = {k: convert(a, dtype) - low.astype(dtype) for k, a in call.named(*IMAGES).items()}
+    return call.with_operands(images).with_reading(starts_at_zero=True)

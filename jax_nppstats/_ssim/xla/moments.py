@@ -13,12 +13,11 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jax_nppstats._core.call import Call
-from jax_nppstats._ssim.settings import Settings
+from jax_nppstats._ssim.halving import one_of_two
+from jax_nppstats._ssim.settings import Similarity
 
 Pair: TypeAlias = tuple[jax.Array, ...]  # Empty where both parts are 0.
-Planes = TypeVar("Planes")  # Any pytree of arrays that end in rows and columns.
-ROWS, COLUMNS = -2, -1
+Planes = TypeVar("Planes")  # Any pytree of arrays that end in the spatial axes.
 
 
 @jax.tree_util.register_dataclass
@@ -80,14 +79,13 @@ def _inverse(weight: jax.Array) -> jax.Array:
     return 1 / jnp.maximum(weight, jnp.finfo(weight.dtype).tiny)
 
 
-def framed(planes: Planes, rows: int, columns: int) -> Planes:
+def _framed(planes: Planes, width: int, axis: int) -> Planes:
     """With so many zeros on both sides."""
-    frame = [(rows, rows), (columns, columns)]
-    return jax.tree.map(lambda plane: jnp.pad(plane, [(0, 0)] * (plane.ndim - 2) + frame), planes)
 
+    def frame(plane: jax.Array) -> jax.Array:
+        return jnp.pad(plane, [(width * (k == axis),) * 2 for k in range(-plane.ndim, 0)])
 
-def inside(planes: Planes, rows: int, columns: int) -> Planes:
-    return _cut(_cut(planes, rows, rows, ROWS), columns, columns, COLUMNS)
+    return jax.tree.map(frame, planes)
 
 
 def _cut(planes: Planes, before: int, after: int, axis: int) -> Planes:
@@ -106,17 +104,36 @@ def _nearest_kept(taps: list[Patches]) -> Patches:
     nearest, *inwards = (taps[k] for k in sorted(range(len(taps)), key=lambda k: -abs(k - middle)))
     for tap in inwards:
         nearest = jax.tree.map(functools.partial(jnp.where, tap.weight != 0), tap, nearest)
-    return Patches(nearest.anchor, nearest.offset)
+    return dataclasses.replace(nearest, variance=taps[middle].variance)
 
 
-def _widen(patches: Patches, weights: Sequence[float], axis: int) -> Patches:
+def coarser(pixels: Patches, axes: Sequence[int]) -> Patches:
+    """The means of the kept pixels among two on each axis, each anchored at its first."""
+    for axis in axes:
+        first, second = (
+            jax.tree.map(functools.partial(one_of_two, which=k, axis=axis), pixels) for k in (0, 1)
+        )
+        weight, share = None, jnp.asarray(0.5, first.anchor[0].dtype)
+        if first.weight is not None and second.weight is not None:
+            weight = first.weight + second.weight
+            share = second.weight * _inverse(weight)
+            first = jax.tree.map(functools.partial(jnp.where, first.weight != 0), first, second)
+        pixels = Patches(
+            first.anchor, add(_scaled(second.less(first), share), first.offset), weight=weight
+        )
+    if pixels.weight is None:
+        return pixels
+    return dataclasses.replace(pixels, weight=jnp.minimum(pixels.weight, 1))
+
+
+def _widen(patches: Patches, weights: Sequence[float], axis: int, is_last: bool) -> Patches:
     """Joins each run of patches along an axis. A convolution could round to TF32, and is slower."""
     taps = _taps(patches, len(weights), axis)
     shares: list[Any] = [
         w if tap.weight is None else w * tap.weight for w, tap in zip(weights, taps, strict=True)
     ]
     # A window counts only if its centre is kept, but the centres of its other columns need not be.
-    nearest = patches.weight is not None and axis == ROWS and _nearest_kept(taps)
+    nearest = patches.weight is not None and not is_last and _nearest_kept(taps)
     centre, centre_share = taps.pop(len(taps) // 2), shares.pop(len(shares) // 2)
     centre = nearest or centre
     steps = [tap.less(centre) for tap in taps]
@@ -141,44 +158,45 @@ def _stored(patches: Patches) -> Patches:
 class Windows:
     """The windows inside some pixels."""
 
-    def __init__(self, pixels: Patches, call: Call[Settings]) -> None:
-        self._pixels, self._weights, self._on_cuda = pixels, call.settings.window, call.on_cuda
-        self._columns = _stored(_widen(pixels, self._weights, ROWS))
-        windows = _widen(self._columns, self._weights, COLUMNS)
-        self._windows = _stored(windows) if call.settings.varied else windows
+    def __init__(self, pixels: Patches, call: Similarity) -> None:
+        every = zip(call.settings.window, call.layout.pixel_axes, strict=True)
+        self._passes = [(weights, axis) for weights, axis in every if len(weights) > 1]
+        self._on_cuda, self._patches = call.on_cuda, [pixels]
+        self._hides_windows = "weights" in call.operands
+        for number, (weights, axis) in enumerate(self._passes, 1):
+            is_last = number == len(self._passes)
+            wide = _widen(self._patches[-1], weights, axis, is_last)
+            self._patches.append(wide if is_last and not call.settings.varied else _stored(wide))
 
     def moments(self) -> tuple[Pair, Pair]:
         """The means and the variances of s and d."""
-        return self._windows.mean(), self._windows.variance
+        windows = self._patches[-1]
+        return windows.mean(), windows.variance or tuple(map(jnp.zeros_like, windows.mean()))
 
     def gradients(self, by_means: Pair, by_variances: Pair) -> Pair:
         """By x and ref, from those by the moments."""
-        columns, halo = self._columns, len(self._weights) - 1
-        anchors = self._stored_frame(columns.anchor, halo, halo // 2)
         slopes = Slopes(sum_and_difference(*by_means), by_variances)
-        slopes = self._pull_back(slopes, self._windows, columns, inside(anchors, halo, 0), COLUMNS)
-        return self._pull_back(
-            slopes, columns, self._pixels, inside(anchors, 0, halo // 2), ROWS
-        ).mean
-
-    def _stored_frame(self, planes: Planes, rows: int, columns: int) -> Planes:
-        """A GPU makes the zeros as it reads, which would stop a CPU from vectorising."""
-        if self._on_cuda:
-            return framed(planes, rows, columns)
-        return lax.optimization_barrier(framed(planes, rows, columns))
+        patches = self._patches
+        if self._hides_windows:  # The others' slopes have their NaN already.
+            patches = jax.tree.map(lambda plane: jnp.where(jnp.isnan(plane), 0, plane), patches)
+        for k, (weights, axis) in reversed(list(enumerate(self._passes))):
+            slopes = self._pull_back(slopes, patches[k + 1], patches[k], weights, axis)
+        return slopes.mean
 
     def _pull_back(
-        self, slopes: Slopes, wide: Patches, narrow: Patches, anchors: Pair, axis: int
+        self, slopes: Slopes, wide: Patches, narrow: Patches, weights: Sequence[float], axis: int
     ) -> Slopes:
         """The derivative of `_widen`, in reverse. JAX's own would store an array for each tap."""
-        weights, halo = self._weights, len(self._weights) - 1
         if wide.weight is not None:
             slopes = _scaled(slopes, _inverse(wide.weight))
         at_anchors = slopes.at(-part for part in wide.offset)
+        # A GPU makes the zeros as it reads, which would stop a CPU from vectorising.
         if self._on_cuda:
             at_anchors = lax.optimization_barrier(at_anchors)
-        at_anchors = self._stored_frame(at_anchors, halo * (axis == ROWS), halo * (axis == COLUMNS))
-        taps = _taps((at_anchors, Patches(anchors)), len(weights), axis)
+        framed = _framed((at_anchors, Patches(wide.anchor)), len(weights) - 1, axis)
+        taps = _taps(
+            framed if self._on_cuda else lax.optimization_barrier(framed), len(weights), axis
+        )
         total = _blend(weights, (tap.at(narrow.less(anchor)) for tap, anchor in reversed(taps)))
         if (weight := narrow.weight) is None:
             return total

@@ -1,0 +1,1 @@
+"""Several metrics at once, pointwise ones and SSIM alike."""

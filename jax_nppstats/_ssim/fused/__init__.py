@@ -1,0 +1,107 @@
+"""SSIM and its gradient from the kernels in csrc/ssim, one call for each scale."""
+
+import math
+from collections.abc import Mapping
+from types import ModuleType
+
+import jax
+import jax.numpy as jnp
+
+from jax_nppstats._core.call import IMAGES
+from jax_nppstats._core.shapes import is_static
+from jax_nppstats._ssim import xla
+from jax_nppstats._ssim.counting import Counting
+from jax_nppstats._ssim.fused import kernels, volumes
+from jax_nppstats._ssim.settings import Similarity, read, select
+
+_LARGEST_WINDOW = 11
+_MAX_ROW_VALUES, _MAX_SLICE_VALUES = 2**29 - 1, 2**28 - 1
+
+
+def refusal(call: Similarity) -> str | None:
+    """Why the kernels cannot serve a call, if they cannot."""
+    layout, window = call.layout, max(map(len, call.settings.window))
+    is_volume, has_mask = len(layout.size) == 3, bool(call.named("mask", "pixel_mask"))
+    if call.span.shape[layout.channel_axis] != 1:
+        return "takes one data_range for all channels"
+    if len(layout.size) == 1:
+        return "takes images and volumes, not spatial_dims=1"
+    if is_volume and (has_mask or call.settings.scales > 1):
+        return "takes volumes at one scale and without a mask"
+    if window > _LARGEST_WINDOW:
+        return f"has windows of up to {_LARGEST_WINDOW}, not {window}"
+    if call.dtype.itemsize > 2 and call.dtype.name != "float32":
+        return f"takes float32 and types of 8 or 16 bits, not {call.dtype}"
+    if not is_static(layout.shape):
+        return "needs a height and width that are not symbolic"
+    part, most = ("slices", _MAX_SLICE_VALUES) if is_volume else ("rows", _MAX_ROW_VALUES)
+    if math.prod(layout.size[1:]) * layout.channels > most:
+        return f"takes {part} of up to {most} values"
+    return None
+
+
+def _kernels_for(call: Similarity) -> ModuleType:
+    return volumes if call.reading.spatial_dims == 3 else kernels
+
+
+class Pyramid:
+    """The call at each scale, whose images the forward kernel makes as it goes.
+
+    Attributes:
+      made: What that kernel gave at each scale. At the finest, it also makes `extras`.
+    """
+
+    def __init__(self, call: Similarity, *extras: str) -> None:
+        self.countings, self.calls = Counting.at_each_scale(read(call)), [select(call)]
+        self.made: list[Mapping[str, list[jax.Array]]] = []
+        for coarser in self.countings[1:]:
+            self.made.append(kernels.forward(self.calls[-1], "halves", *extras))
+            means, extras = self.made[-1]["halves"][1:], ()
+            self.calls.append(
+                kernels.of_means(self.calls[-1], means, mask=coarser.keep, weights=coarser.weights)
+            )
+        self.made.append(_kernels_for(call).forward(self.calls[-1], "sums", *extras))
+
+    def scores(self) -> jax.Array:
+        deficits = [made["halves"][0] for made in self.made[:-1]] + self.made[-1]["sums"]
+        return jnp.stack(list(map(Counting.mean, self.countings, deficits)), -2)
+
+
+def _backward(call: Similarity, varied: tuple[str, ...], luminance: bool) -> list[jax.Array]:
+    ordered = kernels.swapped(call) if varied == ("ref",) else call
+    return _kernels_for(call).backward(ordered, len(varied), luminance)
+
+
+def similarity(call: Similarity) -> list[jax.Array]:
+    settings = call.settings
+    if settings.map:
+        return _kernels_for(call).forward(select(call), "map")["map"]
+    if not settings.has_slopes:
+        return [Pyramid(call).scores()]
+    (counting,) = Counting.at_each_scale(read(call))
+    deficits, *slopes = _backward(select(call), settings.varied, True)
+    share = counting.share(jnp.ones_like(deficits, jnp.float32))
+    return [counting.mean(deficits)[..., None, :], *(share * slope for slope in slopes)]
+
+
+def _image_gradients(call: Similarity, varied: tuple[str, ...]) -> list[jax.Array]:
+    if call.settings.map:
+        return _backward(select(call), varied, True)[1:]
+    # XLA merges the pyramid's calls with those of the forward pass.
+    pyramid = Pyramid(call.without("cotangent"))
+    cotangent = call.operands["cotangent"].astype(jnp.float32)
+    gradients: list[jax.Array] = []
+    for level, counting in reversed(list(enumerate(pyramid.countings))):
+        slopes = _backward(pyramid.calls[level], varied, luminance=not gradients)[1:]
+        own = [counting.share(cotangent[..., level, :]) * slope for slope in slopes]
+        pairs = zip(own, gradients, strict=False)
+        gradients = [one + counting.from_coarser(coarser) for one, coarser in pairs] or own
+    return gradients
+
+
+def gradients(call: Similarity) -> list[jax.Array]:
+    """As `xla.gradients`, which gives those by the span and the weights."""
+    images = tuple(name for name in call.settings.varied if name in IMAGES)
+    others = call.settings.varied[len(images) :]
+    by_others = xla.gradients(call.with_settings(varied=others)) if others else []
+    return [*(_image_gradients(call, images) if images else []), *by_others]

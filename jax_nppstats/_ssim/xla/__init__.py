@@ -1,0 +1,163 @@
+"""SSIM in plain JAX, for every platform and option.
+
+It is written in s = x + ref and d = x - ref, as
+    (1 - 2 mean(d)^2 / (mean(s)^2 + mean(d)^2 + 2 C1)) (1 - 2 var(d) / (var(s) + var(d) + 2 C2)),
+which takes four blurs and not five, and gives exactly 1 for equal images.
+"""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from jax_nppstats._core.call import PER_PIXEL
+from jax_nppstats._core.dtypes import working_dtype
+from jax_nppstats._core.primitive import standard_promotion
+from jax_nppstats._core.shapes import over_batch
+from jax_nppstats._ssim.counting import Counting, within_one
+from jax_nppstats._ssim.settings import Similarity, read
+from jax_nppstats._ssim.xla.moments import Pair, Patches, Windows, coarser
+from jax_nppstats._ssim.xla.pixels import finest, padded, stored_as_planes, unit_factor
+from jax_nppstats._ssim.xla.strips import by_strips
+
+
+def _factor(of_s: jax.Array, of_d: jax.Array, constant: jax.Array) -> jax.Array:
+    return 1 - 2 * of_d / (of_s + of_d + 2 * constant**2)
+
+
+def _weighted(values: jax.Array, weights: jax.Array | None) -> jax.Array:
+    """A weight of 0 hides a NaN, from its own gradient too."""
+    return values if weights is None else weights * jnp.where(weights != 0, values, 0)
+
+
+@dataclasses.dataclass(frozen=True)
+class _Scale:
+    """The pixels at one scale, as planes, in units in which the data range is `span`."""
+
+    pixels: Patches
+    counting: Counting
+    span: jax.Array
+    has_luminance: bool
+    call: Similarity
+
+    def _formula(self, means: Pair, variances: Pair, span: jax.Array) -> jax.Array:
+        values = _factor(variances[0], variances[1], self.call.settings.k2 * span)
+        if self.has_luminance:
+            values *= _factor(means[0] ** 2, means[1] ** 2, self.call.settings.k1 * span)
+        return values
+
+    def _values(self, pixels: Patches) -> jax.Array:
+        return self._formula(*Windows(pixels, self.call).moments(), self.span)
+
+    def _by_rows(self, work: Callable[[Patches, jax.Array | None], jax.Array]) -> jax.Array:
+        call, weights = self.call, self.counting.window_weights
+        # A gradient can share the moments only if they are whole.
+        if call.on_cuda or call.settings.varied or call.reading.spatial_dims == 1:
+            return work(self.pixels, weights)
+        return by_strips(work, self.pixels, weights, call.settings.halos[-2])
+
+    def map(self) -> jax.Array:
+        return self._by_rows(lambda part, kept: _weighted(within_one(self._values(part)), kept))
+
+    def mean(self) -> jax.Array:
+        def deficit_of_rows(part: Patches, weights: jax.Array | None) -> jax.Array:
+            deficits = _weighted(1 - self._values(part), weights)
+            # A CPU's sum would take in the formula, and store each tap for it.
+            deficits = deficits if self.call.on_cuda else lax.optimization_barrier(deficits)
+            return deficits.sum(-1, keepdims=True)
+
+        return self.counting.mean(self._by_rows(deficit_of_rows).sum(self.call.layout.pixel_axes))
+
+    def gradients(self, cotangent: jax.Array) -> list[jax.Array]:
+        """Of the windows' weighted sum, with this cotangent for each, by x, ref and `span`."""
+        windows, weights = Windows(self.pixels, self.call), self.counting.window_weights
+        means, variances = windows.moments()
+        spans = jnp.broadcast_to(self.span, means[0].shape)
+        slopes = jax.grad(lambda a: self._formula(*a).sum())((means, variances, spans))
+        if self.call.settings.map:  # Its cotangent weighs the windows, as in the kernels.
+            weights, cotangent = _weighted(cotangent, weights), jnp.ones((), cotangent.dtype)
+        *by_moments, by_span = jax.tree.map(lambda a: _weighted(cotangent * a, weights), slopes)
+        for axis in reversed(self.call.layout.pixel_axes):
+            by_span = by_span.sum(axis, keepdims=True)
+        return [*windows.gradients(*by_moments), by_span]
+
+
+class _Pyramid:
+    """The scales of a call that has been read, finest first."""
+
+    def __init__(self, call: Similarity) -> None:
+        self._channel_axis, self._batch_rank = call.layout.channel_axis, call.batch_rank
+        planes = jax.tree.map(self.as_planes, call.named(*PER_PIXEL, "span"))
+        self.call = call = call.with_operands(planes).with_reading(planar=True)
+        span, countings = call.span.astype(working_dtype(call.images)), Counting.at_each_scale(call)
+        self.factor = unit_factor(span)  # What the images are multiplied by.
+        levels = [finest(call, self.factor, countings[0].keep)]
+        while len(levels) < len(countings):
+            levels.append(lax.optimization_barrier(coarser(levels[-1], call.layout.pixel_axes)))
+        self.scales = [
+            _Scale(pixels, counting, span * self.factor, pixels is levels[-1], call)
+            for pixels, counting in zip(levels, countings, strict=True)
+        ]
+
+    def as_planes(self, array: jax.Array) -> jax.Array:
+        return jnp.moveaxis(array, self._channel_axis, self._batch_rank)
+
+    def as_given(self, planes: jax.Array) -> jax.Array:
+        return jnp.moveaxis(planes, self._batch_rank, self._channel_axis)
+
+    def values(self) -> jax.Array:
+        if self.call.settings.map:
+            return self.as_given(self.scales[0].map())
+        return jnp.stack([scale.mean() for scale in self.scales], -2)
+
+    def by_image(self, by_scale: Sequence[jax.Array]) -> jax.Array:
+        """From the gradients by each scale's pixels."""
+        call, total = self.call, by_scale[-1]
+        for scale, own in reversed(list(zip(self.scales, by_scale[:-1], strict=False))):
+            own, total = lax.optimization_barrier((own, total))
+            total = own + scale.counting.from_coarser(total)
+        image = jnp.zeros_like(total, shape=call.batch + call.layout.shape)
+        (total,) = jax.vjp(lambda plane: padded(plane, call), image)[1](total)
+        return stored_as_planes(lax.optimization_barrier(total * self.factor), call)
+
+
+def _over_batch(call: Similarity) -> Similarity:
+    return call.with_operands({k: over_batch(a, call.batch) for k, a in call.operands.items()})
+
+
+@standard_promotion()
+def similarity(call: Similarity) -> list[jax.Array]:
+    settings, dtype = call.settings, call.reading.result_dtype
+    if not settings.has_slopes:
+        return [over_batch(_Pyramid(read(call)).values().astype(dtype), call.batch)]
+    values = _Pyramid(_over_batch(read(call))).values().astype(dtype)
+    return [values, *gradients(call.with_operands({"cotangent": jnp.ones_like(values)}))]
+
+
+@standard_promotion()
+def gradients(call: Similarity) -> list[jax.Array]:
+    """By each of x, ref, span and weights that is varied, as they are read."""
+    call = _over_batch(read(call))
+    pyramid = _Pyramid(call)
+    cotangent = call.operands["cotangent"].astype(pyramid.factor.dtype)
+    if call.settings.map:
+        shares = [pyramid.as_planes(cotangent)]
+    else:
+        shares = [s.counting.share(cotangent[..., k, :]) for k, s in enumerate(pyramid.scales)]
+    by_x, by_ref, by_spans = zip(*map(_Scale.gradients, pyramid.scales, shares), strict=True)
+
+    def gradient(name: str) -> jax.Array:
+        if name == "weights":
+
+            def values(weights: jax.Array) -> jax.Array:
+                return _Pyramid(call.with_operands({"weights": weights})).values()
+
+            return jax.vjp(values, call.operands[name].astype(cotangent.dtype))[1](cotangent)[0]
+        if name != "span":
+            return pyramid.as_given(pyramid.by_image(by_x if name == "x" else by_ref))
+        by_span, axis = pyramid.as_given(pyramid.factor * sum(by_spans)), call.layout.channel_axis
+        return by_span.sum(axis, keepdims=True) if call.span.shape[axis] == 1 else by_span
+
+    return list(map(gradient, call.settings.varied))
