@@ -13,7 +13,7 @@ namespace nppstats {
 
 struct Batch {
   static constexpr int kMaxRank = 8;
-  static constexpr int kMaxOperands = 5;
+  static constexpr int kMaxOperands = 6;
 
   struct Position {
     uint32_t image[kMaxOperands];

@@ -23,15 +23,10 @@ __device__ inline void store_if(bool condition, float* address, float value) {
       "l"(address), "f"(value));
 }
 
-// __syncthreads_or, but different warps may meet it at different places.
-__device__ inline bool meet_with_any(bool vote) {
-  int any;
-  asm volatile(
-      "{ .reg .pred p; setp.ne.b32 p, %1, 0; barrier.red.or.pred p, 0, p; selp.b32 %0, 1, 0, p; }"
-      : "=r"(any)
-      : "r"(int{vote})
-      : "memory");
-  return any;
+__device__ inline void store_if(bool condition, float2* address, float2 value) {
+  asm volatile("{ .reg .pred p; setp.ne.b32 p, %0, 0; @p st.global.v2.f32 [%1], {%2, %3}; }" ::"r"(
+                   int{condition}),
+               "l"(address), "f"(value.x), "f"(value.y));
 }
 
 // So spelled, one instruction turns several bits into predicates. C++ takes three for each.

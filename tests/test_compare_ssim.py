@@ -10,6 +10,7 @@ import skimage
 import ssim_reference
 from jax.sharding import AxisType, Mesh, NamedSharding
 from jax.sharding import PartitionSpec as P
+from jax.test_util import check_grads
 from reference import cuda_text
 
 import jax_nppstats as nps
@@ -95,6 +96,28 @@ def test_a_loss_under_vmap_and_on_a_mesh(rng):
         placed = jax.device_put(x, NamedSharding(mesh, P("i")))
         close(jax.jit(together)(placed), value)
         close(jax.jit(jax.grad(together))(placed), gradient)
+
+
+@pytest.mark.parametrize("names", [["psnr", "ssim"], TABLE])
+def test_a_tables_gradient_is_that_of_its_parts(rng, kernel_backend, names):
+    x, options = prediction(rng), STEP | {"backend": kernel_backend}
+
+    def total(scores):
+        return sum(jnp.sum(scores[name] ** 2) / 30 ** (2 * (name == "psnr")) for name in names)
+
+    together = jax.value_and_grad(lambda x: total(nps.compare(x, TRUTH, names, **options)))
+    apart = jax.value_and_grad(
+        lambda x: total({k: getattr(nps, k)(x, TRUTH, **STEP) for k in names})
+    )
+    (value, gradient), (right_value, right_gradient) = jax.jit(together)(x), jax.jit(apart)(x)
+    assert value == pytest.approx(float(right_value), rel=1e-5)
+    np.testing.assert_allclose(gradient, right_gradient, atol=1e-4 * abs(right_gradient).max())
+
+
+def test_second_order(rng):
+    x, ref = rng.random((2, 12, 13), np.float32)
+    score = jax.jit(lambda x: sum(nps.compare(x, ref, ["psnr", "ssim"], data_range=1).values()))
+    check_grads(score, (x,), order=2, modes=["rev"], eps=1e-3, atol=3e-2, rtol=3e-2)
 
 
 @pytest.mark.parametrize(

@@ -24,9 +24,13 @@ struct Patch {
   }
 };
 
-// A weight of 0 would not keep out a NaN.
-__device__ inline bool has_tap(const Axis& axis, int tap) {
-  return tap == kCentre || bit(axis.taps, tap);
+// Leaves out a tap that is not the window's, since a weight of 0 would let a NaN through.
+__device__ inline float4 add_tap(const Axis& axis, int tap, float factor, float4 value,
+                                 float4 sum) {
+  const float4 more = weighted_add(axis.weights[tap] * factor, value, sum);
+  const bool counts = tap == kCentre || bit(axis.taps, tap);
+  return {counts ? more.x : sum.x, counts ? more.y : sum.y, counts ? more.z : sum.z,
+          counts ? more.w : sum.w};
 }
 
 template <bool kGeneral>
@@ -40,10 +44,10 @@ __device__ Patch join(const Axis& axis, const Patch* taps, float2 anchor) {
   if constexpr (kGeneral) sums = weighted_add(total, sums, {});
 #pragma unroll
   for (int k = 0; k < kWindow; ++k) {
-    if (k == kCentre || !has_tap(axis, k)) continue;
-    const float weight = kGeneral ? axis.weights[k] * taps[k].weight : axis.weights[k];
-    sums = weighted_add(weight, moments(taps[k].less(anchor), taps[k].variance), sums);
-    total += weight;
+    if (k == kCentre) continue;
+    const float weight = kGeneral ? taps[k].weight : 1;
+    sums = add_tap(axis, k, weight, moments(taps[k].less(anchor), taps[k].variance), sums);
+    total += axis.weights[k] * weight;
   }
   const float norm = kGeneral ? reciprocal(fmaxf(total, FLT_MIN)) : axis.norm;
   const float s = sums.x * norm, d = sums.y * norm;
@@ -71,14 +75,30 @@ __device__ inline float residual(const Reading& job, const Image& image, const U
   return __ldg(image.residuals + (address - image.data) / sizeof(float));
 }
 
+template <int kRows>
+__device__ void add_residuals(const Reading& job, const Units& units, const Line& line, int top,
+                              Patch (&pixels)[kRows]) {
+#pragma unroll
+  for (int k = 0; k < kRows; ++k) {
+    const int row = mirror(top + k, job.input.height);
+    const auto read = [&](int image, float scaled) {
+      const uint8_t* address = step_by(line.images[image], row, 4 * job.input.row_stride);
+      return units.scale * residual(job, job.images[image], units, address,
+                                    fabsf(scaled) < kMostSquarable ? scaled : 0);
+    };
+    const float x = read(kX, pixels[k].anchor.x), ref = read(kRef, pixels[k].anchor.y);
+    pixels[k].offset = {x + ref, x - ref};
+  }
+}
+
 // Scaled, and clamped to where squares fit; NaN where that would hide how the two images differ.
 // Returns the kept rows as bits. The others are 0.
-template <bool kGeneral, int kRows>
+template <bool kGeneral, bool kThroughDepth = false, int kRows>
 __device__ unsigned read_pixels(const Reading& job, const Units& units, const Line& line, int top,
                                 Patch (&pixels)[kRows]) {
   const bool masked = kGeneral && job.mask;
   Rows<kRows> rows;
-  line.load<false>(job, masked, top, rows);
+  line.load<kThroughDepth>(job, masked, top, rows);
   const unsigned kept = line.finish(job, units, masked, top, rows, [](int, const auto&) {});
   auto& [xs, refs] = rows.values;
   float greatest = 0;
@@ -108,17 +128,9 @@ __device__ unsigned read_pixels(const Reading& job, const Units& units, const Li
     // As a variance, a NaN spoils its windows and no more, even where they have no weight.
     if (kGeneral && isnan(anchor.x + anchor.y)) pixels[k].anchor = {}, pixels[k].variance.y = NAN;
   }
-  if (!job.images[kX].residuals || greatest <= units.large(job)) return kept;
-#pragma unroll
-  for (int k = 0; k < kRows; ++k) {
-    const int row = mirror(top + k, job.input.height);
-    const auto read = [&](int image, float scaled) {
-      const uint8_t* address = step_by(line.images[image], row, 4 * job.input.row_stride);
-      return units.scale * residual(job, job.images[image], units, address,
-                                    fabsf(scaled) < kMostSquarable ? scaled : 0);
-    };
-    const float x = read(kX, pixels[k].anchor.x), ref = read(kRef, pixels[k].anchor.y);
-    pixels[k].offset = {x + ref, x - ref};
+  if constexpr (!kThroughDepth) {
+    if (job.images[kX].residuals && greatest > units.large(job))
+      add_residuals(job, units, line, top, pixels);
   }
   return kept;
 }
@@ -132,11 +144,7 @@ __device__ void anchored_windows(const Job& job, const Block& block, const Colum
   const Buffers means(job, job.mask, 0), spreads(job, job.mask, 1);
   Patch taps[kHalo + kRun];
   if (column.active) {
-    if (job.weights) {
-      float weights[kRun];
-      column.load_weights(job, top, weights);
-      column.share(job, weights, means.weights);
-    }
+    if (job.weights) column.copy_weights(job, top, means.weights);
     const unsigned kept = read_pixels<kGeneral>(job, block.units, column, top, taps);
     column.prefetch(job, false, top + kHalo + kRun);
 #pragma unroll
@@ -147,6 +155,7 @@ __device__ void anchored_windows(const Job& job, const Block& block, const Colum
       means.sums[slot] = {anchor.x, anchor.y, offset.x, offset.y};
       spreads.sums[slot] = {variance.x, variance.y, weight, taps[k + kCentre].weight};
     }
+    column.wait_for_weights();
   }
   __syncthreads();
   if (wanted) {

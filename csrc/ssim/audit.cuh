@@ -20,16 +20,21 @@ __device__ inline bool is_biased(float4 sums, const Window& w) {
 }
 
 // Judges each window of a run by itself. In a map, that keeps each within 1e-3.
+template <class V>
 class WindowAudit {
  public:
   // Where the constant outweighs the variances, 1 - SSIM is small, and so is its error.
-  __device__ WindowAudit(const Job& job, const Block& block, unsigned)
-      : most_(job.most_cancellation * (job.map ? 1 : kSumsLeeway)),
-        allowance_(job.map ? 3 * job.most_cancellation * block.units.constant(job.k2) : 0) {}
+  __device__ WindowAudit(const Job& job, const Block& block, unsigned) {
+    const bool is_map = V::has(job, kMakesMap);
+    most_ = job.most_cancellation * (is_map ? 1 : kSumsLeeway);
+    allowance_ = is_map ? 3 * job.most_cancellation * block.units.constant(job.k2) : 0;
+  }
 
   __device__ void add(int k, bool counts, float4 sums, const Window& w) {
-    const float limit = fmaf(most_, w.b_bottom, allowance_ * reciprocal(w.norm));
-    fails_ |= counts & (!(squares(sums) < limit) | (k == 0 && is_biased(sums, w)));
+    float limit = most_ * w.b_bottom;
+    if constexpr (V::template kMay<kMakesMap>) limit += allowance_ * reciprocal(w.norm);
+    const bool is_bias = k == 0 && is_biased(sums, w);
+    fails_ |= counts & (!(squares(sums) < limit) | is_bias);
   }
 
   __device__ bool fails(const Job&) const { return fails_; }
@@ -61,6 +66,7 @@ class MeanAudit {
 };
 
 template <class V>
-using Audit = std::conditional_t<V::kGeneral, WindowAudit, MeanAudit>;
+using Audit = std::conditional_t<V::template kMay<kHasMask | kHasWeights | kMakesMap>,
+                                 WindowAudit<V>, MeanAudit>;
 
 }  // namespace nppstats::ssim

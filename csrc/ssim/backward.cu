@@ -3,6 +3,8 @@
 #include <utility>
 
 #include "ssim/audit.cuh"
+#include "ssim/doubts.cuh"
+#include "ssim/errors.cuh"
 #include "ssim/slopes.cuh"
 #include "ssim/sums.cuh"
 
@@ -19,45 +21,44 @@ __device__ void differentiate(const Job& job, const Block& block) {
   const auto for_storing = [](float4 f) -> float4 {
     return {f.x, f.y, f.z, kBoth ? f.w : anything()};
   };
-  const auto ignore = [](int, const auto&) {};
+  ErrorSums<V> errors(roles.writes, block.top + kHalo);
+  const auto inspect = [&](int top, const auto& rows) { errors.add(job, top, rows); };
 
   // Within a tile, the step before the first is made again for its windows.
   const int first = block.step == 0 ? 0 : -1;
-  VerticalMoments<V> vertical(job, block, column, block.top + first * kRun, ignore);
+  VerticalMoments<V> vertical(job, block, column, block.top + first * kRun, inspect);
+  Doubts<float> doubts(block);
+  __syncthreads();
   const HorizontalMoments<V> horizontal(job, block, run);
   float4 above[kHalo + kRun] = {};
-  float total = 0;
-  bool was_doubted = false;
+
 #pragma unroll 1
   for (int step = first; step < block.steps; ++step) {
     const int top = block.top + step * kRun;
     float2 pixels[kRun];
     unsigned kept = 0;
     if (column.active) {
-      kept = vertical.step(job, block, column, buffers, ignore,
+      kept = vertical.step(job, block, column, buffers, inspect,
                            [&](int k, float4 v) { pixels[k] = {v.x, v.y}; });
     }
     vertical.prefetch(job, column);
     __syncthreads();
 
-    float sum = 0;
-    bool doubts = false;
     if (roles.has_windows) {
+      float sum = 0;
       const unsigned exist = roles.windows(job, top), own = roles.own_windows(job, top);
       Audit<V> audit(job, block, exist);
       horizontal.step(job, run, buffers, [&](int k, float4 sums, const Window& w, float weight) {
         audit.add(k, bit(exist, k) & (weight != 0), sums, w);
-        const Slopes slopes(job, w, weight);
+        const Slopes slopes(roles.cotangents, w, V::template kMay<kHasWeights> ? weight : 1);
         sum = bit(own, k) & (weight != 0) ? sum + slopes.deficit : sum;
         functions[run.slot + k] = for_storing(weight != 0 ? slopes.coefficients : float4{});
       });
-      doubts = audit.fails(job);
+      doubts.add(step, sum);
+      if (audit.fails(job)) doubts.mark(step), doubts.mark(step + 1);
       roles.mend_edges(job, top, functions + run.slot);
     }
-    const bool is_doubted = __syncthreads_or(doubts), is_redone = is_doubted || was_doubted;
-    was_doubted = is_doubted;
-    if (step >= 0 && threadIdx.x == 0) job.doubts[block.first + step] = is_redone;
-    if (step >= 0 && !is_redone) total += sum;
+    __syncthreads();
 
     if (roles.has_pixels) {
       blur_across<V::kTaps, true>(job, functions + run.slot, [&](int k, float4 sums) {
@@ -74,32 +75,39 @@ __device__ void differentiate(const Job& job, const Block& block) {
         above[kHalo + k] = shared[k * job.tiling.row_pitch + column.slot];
         const float4 f = blur<V::kTaps, true>(job.down, above + k);
         float2 slopes = evaluate(f, pixels[k]);
-        if (V::kGeneral) slopes.x = evaluate_weighted(f, pixels[k]);
+        if (V::template kMay<kHasWeights>) slopes.x = evaluate_weighted(f, pixels[k]);
         if (V::kMasked && !bit(kept, k)) slopes.x = 0;
         roles.store(job, block, kX, top, k, bit(rows, k), slopes.x);
         if (kBoth) roles.store(job, block, kRef, top, k, bit(rows, k), slopes.y);
-        if (V::kSlices) roles.store_by_variances(job, block, top, k, bit(rows, k), {f.x, f.y});
+        if (V::kSliced) roles.store_by_variances(job, block, top, k, bit(rows, k), {f.x, f.y});
       }
 #pragma unroll
       for (int k = 0; k < kHalo; ++k) above[k] = above[kRun + k];
       roles.halve_edges(job, block, top, rows);
     }
   }
-  store_sums(job, block, 2 * total, job.sums);
+  store_sums(job, block, 2 * doubts.finish(job, block), job.sums);
+  errors.store(job, block);
 }
 
-template <class V, bool kBoth = false>
+template <class V, bool kBoth>
 __global__ void __launch_bounds__(kMaxThreads, 1) backward(const __grid_constant__ Job job) {
+  if constexpr (V::kMasked) tabulate_coverages(job);
   for_own_blocks(job, job.input, kHalo,
                  [&](const Block& block) { differentiate<V, kBoth>(job, block); });
 }
 
 auto backward_for(const Job& job) {
-  if (job.mask) return backward<Variant<Input::kMasked>>;
-  if (job.variances) return backward<Variant<Input::kSlices>>;
-  if (job.weights) return backward<Variant<Input::kGeneral>>;
-  if (job.has_small_window()) return backward<Variant<Input::kPlain, kSmallWindow>>;
-  return backward<Variant<Input::kPlain>>;
+  // clang-format off
+  return first_to_serve<
+      Variant<0, 0, kSmallWindow>,
+      Variant<0>,
+      Variant<kMakesErrors>,
+      Variant<kHasWeights>,
+      Variant<kHasMask, kHasWeights>,
+      Variant<kHasSlices, kHasWeights>
+  >(job, [](auto variant) { return &backward<decltype(variant), false>; });
+  // clang-format on
 }
 
 // SSIM is symmetric, so the gradient by ref is that by x with the images swapped.
@@ -116,8 +124,8 @@ Job by_one_image(Job job, int image) {
 }  // namespace
 
 void launch_backward(const Job& job, cudaStream_t stream) {
-  const bool at_once = job.images_out[kRef] && !job.mask && !job.weights;
-  if (at_once) launch_resident(backward<Variant<Input::kPlain>, true>, job, stream);
+  const bool at_once = job.images_out[kRef] && Variant<0>::serves(job);
+  if (at_once) launch_resident(backward<Variant<0>, true>, job, stream);
   for (const int image : {kX, kRef}) {
     if (!job.images_out[image]) continue;
     Job one = by_one_image(job, image);

@@ -19,8 +19,7 @@ __device__ void blur_anchored(const Axis& axis, const float4* functions, const f
       const float4 f = functions[k + window], centre = anchors[k + window + kCentre];
       const float x = own.x - centre.x, ref = own.y - centre.y;
       const float4 moved = {f.x, f.y, evaluate(f, {x + ref, x - ref}).x};
-      if (has_tap(axis, kHalo - window))
-        blurred[k] = weighted_add(axis.weights[kHalo - window], moved, blurred[k]);
+      blurred[k] = add_tap(axis, kHalo - window, 1, moved, blurred[k]);
     }
   }
 }
@@ -29,9 +28,10 @@ template <bool kGeneral>
 __device__ void differentiate(const Job& job, const Block& block) {
   const Roles roles(job, block);
   const Column& column = roles.column;
-  float4* const shared = Buffers(job, false, 0).sums;
+  float4* const shared = Buffers(job, job.mask, 0).sums;
   float4 *const anchors = shared + roles.run.slot, *const functions =
-                                                       Buffers(job, false, 1).sums + roles.run.slot;
+                                                       Buffers(job, job.mask, 1).sums +
+                                                       roles.run.slot;
   const auto is_redone = [&](int step) {
     return step >= 0 && step < block.steps && job.doubts[block.first + step];
   };
@@ -46,7 +46,7 @@ __device__ void differentiate(const Job& job, const Block& block) {
     const unsigned own = stores ? roles.own_windows(job, top) : 0;
     float4 held[kRun];
     const auto use = [&](int k, const Window& w, float weight) {
-      const Slopes window(job, w, weight);
+      const Slopes window(roles.cotangents, w, weight);
       total = bit(own, k) && weight != 0 ? total + window.deficit : total;
       held[k] = weight != 0 ? window.coefficients : float4{};
     };
@@ -78,8 +78,7 @@ __device__ void differentiate(const Job& job, const Block& block) {
 #pragma unroll
       for (int tap = 0; tap < kWindow; ++tap) {
         const float4 share = {f.x, f.y, evaluate(f, pixels[k + tap].less(anchor)).x};
-        if (has_tap(job.down, tap))
-          slopes[k + tap] = weighted_add(job.down.weights[tap], share, slopes[k + tap]);
+        slopes[k + tap] = add_tap(job.down, tap, 1, share, slopes[k + tap]);
       }
       roles.store(job, block, kX, top, k, bit(rows, k), bit(kept, k) ? slopes[k].z : 0);
       if (kGeneral && job.by_variances)

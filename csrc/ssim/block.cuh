@@ -4,6 +4,8 @@
 // rows in registers. As a Run it slides along kRun pixels of one row in shared memory.
 #pragma once
 
+#include <cuda_pipeline_primitives.h>
+
 #include "ssim/reader.cuh"
 
 namespace nppstats::ssim {
@@ -56,18 +58,24 @@ struct Block {
     const int height = min(steps * kRun, job.input.height - top);
     const auto row = [&](int k) { return clamp(top + (k + 1) * height / 4, job.input.height); };
     const auto column = [&](int k) { return clamp(left + (k + 1) * width / 4, job.input.width); };
+    float samples[2][3];
+#pragma unroll
+    for (int image = 0; image < 2; ++image) {
+      load_bits(job.images[image], samples[image],
+                [&](int k) { return pixel(job, image, own_channel, row(k), column(k)); });
+    }
     const auto median = [&](int image) {
-      float v[3];
-      read_values(job, job.images[image], units, v,
-                  [&](int k) { return pixel(job, image, own_channel, row(k), column(k)); });
+      float (&v)[3] = samples[image];
+      decode(job, job.images[image], units, v);
+      measure_from_black(job, units, v);
 #pragma unroll
       for (int k = 0; k < 3; ++k) {
-        if (masked && !*mask(job, own_channel, row(k), column(k))) v[k] = NAN;  // Passed over.
+        if (masked && !__ldg(mask(job, own_channel, row(k), column(k))))
+          v[k] = NAN;  // Passed over.
       }
       const float middle = fmaxf(fminf(v[0], v[1]), fminf(fmaxf(v[0], v[1]), v[2])) * units.scale;
-      if (isnan(middle)) return units.scaled_range / 2;
       const float most = job.images[kX].residuals ? units.large(job) : kMostSquarable;
-      return fabsf(middle) < most ? middle : NAN;
+      return isnan(middle) ? units.scaled_range / 2 : fabsf(middle) < most ? middle : NAN;
     };
     return {median(kX), median(kRef)};
   }
@@ -97,20 +105,20 @@ struct Column : Line {
     weights = job.weights + job.weight_grid.at(block.at.image[kWeights], channel, 0, window);
   }
 
-  // Those of the kRun windows that start in this column, from the input row `top` on.
-  __device__ void load_weights(const Job& job, int top, float (&values)[kRun]) const {
+  // Starts to copy those of the kRun windows that begin in this column, from the input row `top`
+  // on. Loads into registers would spill, and be waited for along with the pixels.
+  __device__ void copy_weights(const Job& job, int top, float* buffer) const {
     with_rows<kRun, true>(top + job.down.padding, job.windows.height, [&](auto address) {
 #pragma unroll
-      for (int k = 0; k < kRun; ++k)
-        values[k] = __ldg(address(weights, 4 * job.weight_grid.row_stride, k));
+      for (int k = 0; k < kRun; ++k) {
+        __pipeline_memcpy_async(buffer + k * job.tiling.row_pitch + slot,
+                                address(weights, 4 * job.weight_grid.row_stride, k), 4);
+      }
     });
+    __pipeline_commit();
   }
 
-  template <class Value>
-  __device__ void share(const Job& job, const Value (&values)[kRun], Value* buffer) const {
-#pragma unroll
-    for (int k = 0; k < kRun; ++k) buffer[k * job.tiling.row_pitch + slot] = values[k];
-  }
+  __device__ static void wait_for_weights() { __pipeline_wait_prior(0); }
 
   int position, channel, slot;
   bool active;
@@ -131,13 +139,20 @@ struct Run {
   bool active;
 };
 
+__device__ inline Header& header() {
+  extern __shared__ Header shared[];
+  return shared[0];
+}
+
+__device__ inline float* coverages() { return reinterpret_cast<float*>(&header() + 1); }
+
 // Shared memory has two sets of these, to be taken in turn. Only a mask has coverage.
 struct Buffers {
   __device__ Buffers(const Job& job, bool masked, int turn) {
-    extern __shared__ float4 shared[];
+    float4* const first = reinterpret_cast<float4*>(coverages() + (masked ? kCoverages : 0));
     const int size = job.tiling.buffer_size();
-    sums = shared + turn * size;
-    coverage = reinterpret_cast<float*>(shared + 2 * size) + turn * size;
+    sums = first + turn * size;
+    coverage = reinterpret_cast<float*>(first + 2 * size) + turn * size;
     weights = coverage + (masked ? 2 * size : 0);
   }
 
@@ -150,10 +165,10 @@ struct Buffers {
 template <class Work>
 __device__ void for_each_block(const Job& job, const Grid& output, int lead, uint32_t first,
                                uint32_t end, Work work) {
-  constexpr uint32_t kMostSteps = 128;  // Bounds the rounding of a thread's float sum.
 #pragma unroll 1
   while (first < end) {
-    const Block block = Block::of(job, output, lead, first, first + min(end - first, kMostSteps));
+    const Block block =
+        Block::of(job, output, lead, first, first + min(end - first, uint32_t{kMostSteps}));
     work(block);
     first += block.steps;
     __syncthreads();

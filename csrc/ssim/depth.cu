@@ -39,67 +39,86 @@ struct Probe {
   Line line{};
 };
 
-__global__ void __launch_bounds__(kThreads) depth_forward(const __grid_constant__ DepthJob job) {
+__global__ void __launch_bounds__(kThreads, 4) depth_forward(const __grid_constant__ DepthJob job) {
   const Probe probe(job, job.slices);
   if (probe.place >= job.values) return;
   const Units units(job, probe.at.image[kBounds]);
-  const float unscale = 1 / units.scale;
+  const float unscale = reciprocal(units.scale);
   Patch taps[kHalo + kRun];
-  read_pixels<false>(job, units, probe.line, probe.first - job.axis.padding, taps);
+  read_pixels<false, true>(job, units, probe.line, probe.first - job.axis.padding, taps);
+  const int64_t start = probe.element(job, job.slices, probe.first);
+  const unsigned exist = bits_inside(probe.first, kRun, job.slices);
 #pragma unroll
   for (int k = 0; k < kRun; ++k) {
-    if (probe.first + k >= job.slices) break;
     const Patch patch = join<false>(job.axis, taps + k, taps[k + kCentre].anchor);
-    const int64_t at = probe.element(job, job.slices, probe.first + k);
     const auto store = [&](int image, float anchor, float offset) {
       const float mean = anchor + offset;
-      job.means[image][at] = mean * unscale;
-      if (fabsf(mean) > units.large(job))
-        job.mean_residuals[image][at] = (anchor - mean + offset) * unscale;
+      store_if(bit(exist, k), step_by(job.means[image] + start, k, 4 * job.values), mean * unscale);
+      store_if(bit(exist, k) & (fabsf(mean) > units.large(job)),
+               step_by(job.mean_residuals[image] + start, k, 4 * job.values),
+               (anchor - mean + offset) * unscale);
     };
     store(kX, patch.anchor.x, (patch.offset.x + patch.offset.y) / 2);
     store(kRef, patch.anchor.y, (patch.offset.x - patch.offset.y) / 2);
-    job.variances_out[at] = patch.variance;
+    store_if(bit(exist, k), step_by(job.variances_out + start, k, 8 * job.values), patch.variance);
   }
 }
 
-__global__ void __launch_bounds__(kThreads) depth_backward(const __grid_constant__ DepthJob job) {
+// Adds up what reaches each pixel from the slices of windows. Returns whether any mean is large.
+template <bool kResiduals>
+__device__ bool pull_back(const DepthJob& job, const Probe& probe, const Units& units,
+                          const Patch (&pixels)[kRun], float4 (&slopes)[kRun]) {
+  const int64_t start = probe.element(job, job.slices, 0);
+  const int first = probe.first - kHalo + job.axis.padding;
+  const unsigned exist = bits_inside(first + reach(job), kHalo + kRun, job.slices + 2 * reach(job));
+  bool any_large = false;
+#pragma unroll
+  for (float4& slope : slopes) slope = {};
+#pragma unroll
+  for (int window = 0; window < kHalo + kRun; ++window) {
+    const int slice = mirror(first + window, job.slices);
+    const auto load = [&](auto* volume) {
+      return __ldg(step_by(volume + start, slice, sizeof(*volume) * job.values));
+    };
+    const float2 by_variances = load(job.by_variances);
+    const float2 mean = {load(job.means[kX]) * units.scale, load(job.means[kRef]) * units.scale};
+    const bool large[] = {fabsf(mean.x) > units.large(job), fabsf(mean.y) > units.large(job)};
+    any_large |= large[kX] | large[kRef];
+    float4 f = {by_variances.x, by_variances.y, load(job.by_means)};
+    if constexpr (kResiduals) {
+      const float x = large[kX] ? load(job.mean_residuals[kX]) * units.scale : 0;
+      const float ref = large[kRef] ? load(job.mean_residuals[kRef]) * units.scale : 0;
+      f.z = evaluate(f, {-x - ref, ref - x}).x;
+    }
+    f = bit(exist, window) ? weighted_add(repeats(job, slice, job.slices), f, {}) : float4{};
+
+#pragma unroll
+    for (int k = max(window - kHalo, 0); k <= min(window, kRun - 1); ++k) {
+      const float x = pixels[k].anchor.x - mean.x, ref = pixels[k].anchor.y - mean.y;
+      const float share = evaluate_weighted(f, {x + ref, x - ref});
+      slopes[k] = add_tap(job.axis, k + kHalo - window, 1, {share}, slopes[k]);
+    }
+  }
+  return any_large;
+}
+
+__global__ void __launch_bounds__(kThreads, 4)
+    depth_backward(const __grid_constant__ DepthJob job) {
   const Probe probe(job, job.input.height);
   if (probe.place >= job.values) return;
   const Units units(job, probe.at.image[kBounds]);
   Patch pixels[kRun];
-  read_pixels<false>(job, units, probe.line, probe.first, pixels);
-  float slopes[kRun] = {};
-#pragma unroll
-  for (int window = 0; window < kHalo + kRun; ++window) {
-    const int slice = probe.first - kHalo + window + job.axis.padding;
-    const bool exists = slice >= -reach(job) && slice < job.slices + reach(job);
-    const int64_t at = probe.element(job, job.slices, mirror(slice, job.slices));
-    const float2 by_variances = __ldg(job.by_variances + at);
-    float4 f = {by_variances.x, by_variances.y, __ldg(job.by_means + at)};
-    const float2 mean = {__ldg(job.means[kX] + at) * units.scale,
-                         __ldg(job.means[kRef] + at) * units.scale};
-    const auto rest = [&](int image, float value) {
-      return fabsf(value) > units.large(job) ? __ldg(job.mean_residuals[image] + at) : 0;
-    };
-    const float x = rest(kX, mean.x) * units.scale, ref = rest(kRef, mean.y) * units.scale;
-    f.z = evaluate(f, {-x - ref, ref - x}).x;
-    const float count = repeats(job, slice, job.slices);
-#pragma unroll
-    for (int k = max(window - kHalo, 0); k <= min(window, kRun - 1); ++k) {
-      const int tap = k + kHalo - window;
-      const float x = pixels[k].anchor.x - mean.x, ref = pixels[k].anchor.y - mean.y;
-      const float share = evaluate_weighted(f, {x + ref, x - ref});
-      if (exists && has_tap(job.axis, tap))
-        slopes[k] = fmaf(job.axis.weights[tap] * count, share, slopes[k]);
-    }
-  }
+  read_pixels<false, true>(job, units, probe.line, probe.first, pixels);
+  // Loads that depend on others would hold up the ordinary case.
+  float4 slopes[kRun];
+  if (pull_back<false>(job, probe, units, pixels, slopes))
+    pull_back<true>(job, probe, units, pixels, slopes);
+  float* const out = job.gradient + probe.element(job, job.input.height, probe.first);
 #pragma unroll
   for (int k = 0; k < kRun; ++k) {
-    const int slice = probe.first + k;
-    if (slice >= job.input.height) break;
-    job.gradient[probe.element(job, job.input.height, slice)] =
-        slopes[k] * job.axis.norm / repeats(job, slice, job.input.height) * units.scale;
+    const float share = reciprocal(repeats(job, probe.first + k, job.input.height));
+    store_if(probe.first + k < job.input.height, step_by(out, k, 4 * job.values),
+             slopes[k].x * job.axis.norm * share * units.scale);
   }
 }
 

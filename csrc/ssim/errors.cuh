@@ -1,20 +1,23 @@
 // The sums of |x - ref| and of its square, from the rows that SSIM reads anyway.
 #pragma once
 
+#include <climits>
+
 #include "ssim/sums.cuh"
+#include "ssim/variant.cuh"
 
 namespace nppstats::ssim {
 
-// For whole windows without padding. A Block has the pixels that no earlier one has read.
+// A thread adds up its column from `first_row` on, if it owns it.
+template <class V>
 class ErrorSums {
  public:
-  __device__ ErrorSums(const Job& job, const Block& block, const Column& column)
-      : first_row_(block.step == 0 ? 0 : block.top + kHalo),
-        owns_column_(column.active && (block.tile == 0 || column.position >= kHalo)) {}
+  __device__ ErrorSums(bool owns_column, int first_row)
+      : first_row_(owns_column ? first_row : INT_MAX) {}
 
   template <int kRows>
   __device__ void add(const Job& job, int top, const Rows<kRows>& rows) {
-    if (!job.error_sums[0] || !owns_column_ || top < first_row_) return;
+    if (!V::has(job, kMakesErrors) || top < first_row_) return;
     float errors[kRows], sum = 0, squares = 0;
 #pragma unroll
     for (int k = 0; k < kRows; ++k) {
@@ -30,14 +33,14 @@ class ErrorSums {
   }
 
   __device__ void store(const Job& job, const Block& block) const {
-    if (!job.error_sums[0]) return;
+    if (!V::has(job, kMakesErrors)) return;
     store_sums<Role::kColumn>(job, block, sum_, job.error_sums[0]);
     store_sums<Role::kColumn>(job, block, squares_, job.error_sums[1]);
   }
 
  private:
   int first_row_;
-  bool owns_column_;
+
   double sum_ = 0, squares_ = 0;
 };
 

@@ -27,7 +27,7 @@ __device__ void score(const Job& job, const Block& block) {
     anchored_windows<kGeneral>(job, block, column, run, top - job.down.padding, wanted, use);
     if (job.structure_sums) halve_step<true>(job, block, kGeneral && job.mask, top);
     if (!job.map) continue;
-    float4* const map = Buffers(job, false, 0).sums;
+    float4* const map = Buffers(job, job.mask, 0).sums;
 #pragma unroll
     for (int k = 0; k < kRun; ++k) {
       if (wanted) map[run.slot + k].x = values[k];

@@ -1,7 +1,7 @@
 // Checks a call of the SSIM kernels on images, and launches them.
 //
 // The operands are `x, ref, bounds`, and then those that `has` names, in its order. The results are
-// the doubts and, forward, those that `makes` names; backward, the sums and one gradient or two.
+// the doubts, those that `makes` names, and backward the sums and one gradient or two.
 #include <cmath>
 
 #include "cuda_check.h"
@@ -47,15 +47,25 @@ void set_norm(Job& job) {
 
 bool names(std::string_view list, std::string_view name) { return list.find(name) != list.npos; }
 
+void set_error_sums(Job& job, Arguments& arguments) {
+  require(job.down.padding + job.across.padding == 0, "errors need whole windows, unpadded");
+  for (double*& out : job.error_sums)
+    out = data_of<double>(arguments.result(2), int64_t{job.channels} * job.sums_per_channel);
+}
+
+unsigned features_of(const Job& job, bool backward) {
+  const auto when = [](const void* given, Feature feature) { return given ? feature : 0u; };
+  return when(job.mask, kHasMask) | when(job.weights, kHasWeights) |
+         when(job.variances, kHasSlices) | when(backward ? nullptr : job.sums, kMakesSums) |
+         when(job.structure_sums, kMakesHalves) | when(job.error_sums[0], kMakesErrors) |
+         when(job.map, kMakesMap);
+}
+
 void set_forward_results(Job& job, Arguments& arguments, std::string_view makes) {
   const int64_t sums = int64_t{job.channels} * job.sums_per_channel;
   if (names(makes, "sums")) job.sums = data_of(arguments.result(2), sums);
   if (names(makes, "map")) job.map = data_of(arguments.result(3), job.windows.size);
-  if (names(makes, "errors")) {
-    require(!job.mask && !job.variances && job.down.padding + job.across.padding == 0,
-            "errors need whole windows inside plain images");
-    for (double*& out : job.error_sums) out = data_of<double>(arguments.result(2), sums);
-  }
+
   if (names(makes, "halves")) {
     require(job.border == Border::kNone && !job.variances, "scales need windows inside an image");
     job.structure_sums = data_of(arguments.result(2), sums);
@@ -97,7 +107,6 @@ void run(cudaStream_t stream, ffi::RemainingArgs operands, ffi::RemainingRets re
   set_norm(job);
   // Keeps a window within 1e-3. A small k1 needs the means to be more exact as well.
   job.most_cancellation = 600 * std::min(1.0, std::pow(10 * k1 / k2, 2));
-  job.luminance = names(makes, "sums");
 
   job.channels = narrow(x.extent(planar ? 0 : 2), "a channel count");
   const Grid stored = job.input = grid_of(x, planar);
@@ -108,7 +117,7 @@ void run(cudaStream_t stream, ffi::RemainingArgs operands, ffi::RemainingRets re
   job.output = kBackward ? Grid(height, width, job.channels, planar)
                          : Grid((height + 1) / 2, (width + 1) / 2, job.channels, planar);
 
-  std::optional<Batched> mask, weights;
+  std::optional<Batched> mask, weights, cotangents;
   if (names(has, "residuals")) {
     for (Image& image : job.images) image.residuals = data_of(arguments.operand(3), stored.size);
   }
@@ -129,7 +138,11 @@ void run(cudaStream_t stream, ffi::RemainingArgs operands, ffi::RemainingRets re
                                               left + kCentre - job.across.padding);
     job.weights = data_of(*weights, job.weight_grid.size) + (by_pixel ? centre : 0);
   }
-  job.batch = broadcast_batch(doubts, {x, ref, bounds, mask, weights});
+  if (names(has, "shares")) {
+    cotangents = arguments.operand(2);
+    job.cotangents = data_of<float2>(*cotangents, job.channels);
+  }
+  job.batch = broadcast_batch(doubts, {x, ref, bounds, mask, weights, cotangents});
 
   job.tiling = tile(kBackward ? job.output : job.windows, job.channels, 1 + kBackward,
                     mask.has_value() + weights.has_value(),
@@ -137,7 +150,9 @@ void run(cudaStream_t stream, ffi::RemainingArgs operands, ffi::RemainingRets re
   job.sums_per_channel = narrow(doubts.extent(1), "a sum count");
   require(int64_t{job.tiling.tiles} * job.tiling.steps <= job.sums_per_channel, "too few sums");
   job.doubts = data_of<uint8_t>(doubts, int64_t{job.channels} * job.sums_per_channel);
+  if (names(makes, "errors")) set_error_sums(job, arguments);
   kBackward ? set_backward_results(job, arguments) : set_forward_results(job, arguments, makes);
+  job.features = features_of(job, kBackward);
   if (job.batch.size > 0) (kBackward ? launch_backward : launch_forward)(job, stream);
 }
 

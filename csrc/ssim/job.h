@@ -17,6 +17,15 @@ constexpr int kLeastSharedLimit = 64 * 1024;  // Turing's.
 // A step takes this many rows, and a thread of the horizontal pass this many pixels of one.
 constexpr int kRun = 11;
 constexpr int kMaxGroup = 4;
+constexpr int kMostSteps = 128;  // At a time, which bounds the rounding of a thread's float sum.
+
+// The start of shared memory.
+struct alignas(16) Header {
+  int doubts[kMostSteps + 2];
+  float2 pivots[kMaxGroup];
+};
+// After it comes, for a mask, the sum of a column's weights for each set of kept pixels.
+constexpr int kCoverages = 1 << kWindow;
 
 // An image, planar or interleaved, or a part of one. Strides count elements.
 struct Grid {
@@ -67,7 +76,7 @@ struct Bounds {
 };
 
 // The operands that Batch::locate finds.
-enum Operand { kX, kRef, kBounds, kMask, kWeights };
+enum Operand { kX, kRef, kBounds, kMask, kWeights, kCotangents };
 
 // All that the reader needs. Pointers are to the first pixel inside the crop.
 struct Reading {
@@ -108,15 +117,27 @@ Tiling tile(const Grid& output, int channels, int passes, int selections, int sh
 int64_t sums_per_channel(int height, int width, int channels, bool planar, int passes,
                          int selections);
 
+enum Feature : unsigned {
+  kHasMask = 1,
+  kHasWeights = 2,
+  kHasSlices = 4,
+  kMakesSums = 8,  // The backward kernel always does, and does not ask.
+  kMakesHalves = 16,
+  kMakesErrors = 32,
+  kMakesMap = 64,
+};
+
 struct Job : Reading {
+  unsigned features;
   int channels;
   Grid windows;
   Grid output;  // Of the next scale, or of a gradient.
   Axis down, across;
   float norm, total;        // Of a whole window's weights, and their sum.
   float most_cancellation;  // How far a window's squares may exceed its variance: see audit.cuh.
-  bool luminance;           // Otherwise only contrast and structure count.
-  const float* weights;     // Of each window in the sums.
+  // Backward, for each channel: the cotangents of SSIM's sum, and of that without luminance.
+  const float2* cotangents;
+  const float* weights;  // Of each window in the sums.
   Grid weight_grid;
 
   Tiling tiling;
@@ -132,11 +153,6 @@ struct Job : Reading {
   float* images_out[2];  // The next scale, or the gradients of `sums` by x and by ref.
   float* residuals_out[2];
   float2* by_variances;
-
-  bool has_small_window() const {
-    constexpr int kOuter = (kWindow - kSmallWindow) / 2;
-    return !((down.taps | across.taps) & ~(((1u << kSmallWindow) - 1) << kOuter));
-  }
 };
 
 // With as many blocks as the device holds at once.

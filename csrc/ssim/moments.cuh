@@ -4,23 +4,9 @@
 #pragma once
 
 #include "ssim/block.cuh"
+#include "ssim/variant.cuh"
 
 namespace nppstats::ssim {
-
-enum class Input {
-  kPlain,
-  kGeneral,  // From here on, each window may have a weight.
-  kMasked,
-  kSlices,  // Of a volume, after depth.cu.
-};
-
-// What a quick kernel is compiled for.
-template <Input kInput, int kTapCount = kWindow>
-struct Variant {
-  static constexpr int kTaps = kTapCount;
-  static constexpr bool kGeneral = kInput != Input::kPlain, kMasked = kInput == Input::kMasked,
-                        kSlices = kInput == Input::kSlices;
-};
 
 __device__ inline float weighted_add(float weight, float value, float sum) {
   return fmaf(weight, value, sum);
@@ -53,6 +39,16 @@ __device__ void blur_across(const Job& job, const float4* row, Use use) {
   }
 }
 
+// The weight of a column's kept pixels, for each set of those, negated if its centre is dropped.
+__device__ inline void tabulate_coverages(const Job& job) {
+  for (int kept = threadIdx.x; kept < kCoverages; kept += blockDim.x) {
+    float ones[kWindow];
+#pragma unroll
+    for (int k = 0; k < kWindow; ++k) ones[k] = bit(kept, k);
+    coverages()[kept] = blur<kWindow>(job.down, ones) * (2 * ones[kCentre] - 1);
+  }
+}
+
 // The vertical sums of s, d and their squares, kRun rows at a time, from the input row `top` on.
 template <class V>
 class VerticalMoments {
@@ -60,22 +56,23 @@ class VerticalMoments {
   template <class Inspect>
   __device__ VerticalMoments(const Job& job, const Block& block, const Column& column, int top,
                              Inspect inspect)
-      : pivots_(block.pivots(job, V::kMasked, column.channel)),
-        c2_(V::kMasked ? 0 : block.units.constant(job.k2)),
-        next_(top + kHalo) {
+      : c2_(V::kMasked ? 0 : block.units.constant(job.k2)), next_(top + kHalo) {
     Rows<kHalo> first;
     column.load<false>(job, V::kMasked, top, first);
     load(job, column);
+    pivots_ = block.pivots(job, V::kMasked, column.channel);
+    if (column.position == 0 && column.active)
+      header().pivots[column.channel - block.channel] = pivots_;
     kept_ = column.finish(job, block.units, V::kMasked, top, first, inspect);
     float2 variances[kHalo] = {};
-    if constexpr (V::kSlices) column.read_variances<false>(job, top, variances);
+    if constexpr (V::kSliced) column.read_variances<false>(job, top, variances);
 #pragma unroll
     for (int k = 0; k < kHalo; ++k)
       above_[k] = with_squares(about_pivots(block, first, k, kept_), variances[k]);
   }
 
   __device__ void prefetch(const Job& job, const Column& column) const {
-    column.prefetch(job, V::kSlices, next_);
+    column.prefetch(job, V::kSliced, next_);
   }
 
   __device__ void load(const Job& job, const Column& column) {
@@ -89,17 +86,16 @@ class VerticalMoments {
   __device__ unsigned step(const Job& job, const Block& block, const Column& column,
                            const Buffers& out, Inspect inspect, UseTop use_top) {
     const int top = next_ - kRun;
-    float weights[kRun];
     float2 variances[kRun] = {};
-    if (V::kGeneral && job.weights) column.load_weights(job, top - kHalo, weights);
-    if constexpr (V::kSlices) column.read_variances<true>(job, top, variances);
+    if (V::has(job, kHasWeights)) column.copy_weights(job, top - kHalo, out.weights);
+    if constexpr (V::kSliced) column.read_variances<true>(job, top, variances);
     const unsigned fresh = column.finish(job, block.units, V::kMasked, top, loading_, inspect);
 
     float4 values[kHalo + kRun];
 #pragma unroll
     for (int k = 0; k < kHalo; ++k) {
       // Squaring again is cheaper than keeping the squares.
-      values[k] = V::kSlices ? above_[k] : with_squares({above_[k].x, above_[k].y}, {});
+      values[k] = V::kSliced ? above_[k] : with_squares({above_[k].x, above_[k].y}, {});
     }
 #pragma unroll
     for (int k = 0; k < kRun; ++k) {
@@ -109,11 +105,16 @@ class VerticalMoments {
     }
 #pragma unroll
     for (int k = 0; k < kHalo; ++k) above_[k] = values[kRun + k];
-    if (V::kGeneral && job.weights) column.share(job, weights, out.weights);
+    if (V::has(job, kHasWeights)) column.wait_for_weights();
     if constexpr (!V::kMasked) return ~0u;
     const unsigned kept = kept_ | fresh << kHalo;
     kept_ = kept >> kRun;
-    share_coverage(job, column, kept, out.coverage);
+    float coverage[kRun];
+#pragma unroll
+    for (int k = 0; k < kRun; ++k) coverage[k] = coverages()[(kept >> k) % kCoverages];
+#pragma unroll
+    for (int k = 0; k < kRun; ++k)
+      out.coverage[k * job.tiling.row_pitch + column.slot] = coverage[k];
     return kept;
   }
 
@@ -129,20 +130,8 @@ class VerticalMoments {
 
   // Without a mask, the denominator's constant rides along with the square of s, at no cost.
   __device__ float4 with_squares(float2 v, float2 variance) const {
-    if constexpr (!V::kSlices) return {v.x, v.y, fmaf(v.x, v.x, c2_), v.y * v.y};
+    if constexpr (!V::kSliced) return {v.x, v.y, fmaf(v.x, v.x, c2_), v.y * v.y};
     return {v.x, v.y, fmaf(v.x, v.x, c2_ + variance.x), fmaf(v.y, v.y, variance.y)};
-  }
-
-  // The weight of each column's kept pixels, negated if its centre is dropped.
-  __device__ static void share_coverage(const Job& job, const Column& column, unsigned kept,
-                                        float* out) {
-    float ones[kHalo + kRun], coverage[kRun];
-#pragma unroll
-    for (int k = 0; k < kHalo + kRun; ++k) ones[k] = bit(kept, k) ? 1 : 0;
-#pragma unroll
-    for (int k = 0; k < kRun; ++k)
-      coverage[k] = blur<kWindow>(job.down, ones + k) * fmaf(2, ones[k + kCentre], -1);
-    column.share(job, coverage, out);
   }
 
   float2 pivots_;
@@ -175,13 +164,13 @@ struct Window {
   float2 mean, mean_about_pivot;  // Of s and d.
 };
 
-// The windows of a Run, from the vertical sums.
+// The windows of a Run, from the vertical sums. A barrier must lie between the two constructors.
 template <class V>
 class HorizontalMoments {
  public:
   __device__ HorizontalMoments(const Job& job, const Block& block, const Run& run)
       : c1_(block.units.constant(job.k1)), c2_(block.units.constant(job.k2)) {
-    const auto [x, ref] = block.pivots(job, V::kMasked, run.channel);
+    const auto [x, ref] = header().pivots[run.channel - block.channel];
     pivot_ = {x + ref, x - ref};
   }
 
@@ -191,7 +180,7 @@ class HorizontalMoments {
     float coverage[kHalo + kRun], sizes[kHalo + kRun];
     blur_across<V::kTaps>(job, in.sums + run.slot, [&](int k, float4 sums) {
       float norm = job.norm;
-      float weight = V::kGeneral && job.weights ? in.weights[run.slot + k] : 1;
+      float weight = V::has(job, kHasWeights) ? in.weights[run.slot + k] : 1;
       if constexpr (V::kMasked) {
 #pragma unroll
         for (int j = k == 0 ? 0 : k + kHalo; j <= k + kHalo; ++j)

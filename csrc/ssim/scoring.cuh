@@ -23,7 +23,9 @@ struct Deficits {
     structure = counts ? more.structure : structure;
   }
 
-  __device__ void add(const Deficits& more) { whole += more.whole, structure += more.structure; }
+  __device__ void operator+=(const Deficits& more) {
+    whole += more.whole, structure += more.structure;
+  }
 
   float whole = 0, structure = 0;
 };

@@ -16,22 +16,23 @@ namespace nppstats::ssim {
 // A quarter of: the slope in s, the slope in d, and the constant for x and for ref. For x the
 // function is z + x s + y d, and for ref it is w + x s - y d.
 struct Slopes {
-  __device__ Slopes(const Job& job, const Window& w, float weight) {
-    const float a_scale = job.luminance ? reciprocal(w.a_bottom) : 0,
-                b_scale = reciprocal(w.b_bottom);
-    const float a = w.a_top * a_scale, b = w.b_top * b_scale, luminance = fmaf(-2, a, 1);
-    const float structure_slope = luminance * b_scale * weight;
-    const float luminance_slope = fmaf(-2 * w.norm, b, w.norm) * a_scale * weight;
+  // `cotangents` are of the window's SSIM, and of that without luminance.
+  __device__ Slopes(float2 cotangents, const Window& w, float weight) {
+    const float a_scale = reciprocal(w.a_bottom), b_scale = reciprocal(w.b_bottom);
+    const float a = w.a_top * a_scale, b = w.b_top * b_scale;
+    const float by_structure = fmaf(-2 * cotangents.x, a, cotangents.x + cotangents.y);
+    const float structure_slope = by_structure * b_scale * weight, share = cotangents.x * w.norm;
+    const float luminance_slope = fmaf(-2 * share, b, share) * a_scale * weight;
     const float s_slope = structure_slope * b, d_slope = s_slope - structure_slope;
     const float s_constant = luminance_slope * w.mean.x * a - w.mean_about_pivot.x * s_slope;
     const float d_constant =
         luminance_slope * fmaf(w.mean.y, a, -w.mean.y) - w.mean_about_pivot.y * d_slope;
     coefficients = {s_slope, d_slope, s_constant + d_constant, s_constant - d_constant};
-    deficit = fmaf(luminance, b, a) * weight;
+    deficit = fmaf(by_structure, b, a) * weight;
   }
 
   float4 coefficients;
-  float deficit;  // Half of 1 - SSIM, weighted.
+  float deficit;  // Half of 1 - SSIM, weighted, if the cotangents are 1 and 0.
 };
 
 // The values of a window's two functions at a pixel that lies this far from their pivot.
@@ -49,10 +50,9 @@ __device__ inline int reach(const Reading& job) {
   return job.border == Border::kReflect ? kCentre : 0;
 }
 
-// How often a window counts, or the reciprocal for a pixel.
+// How often the window at a mirrored index counts, or the reciprocal for a pixel.
 __device__ inline float repeats(const Reading& job, int index, int size) {
-  const int real = mirror(index, size);
-  return (job.border == Border::kReflect) & ((real == 0) | (real == size - 1)) ? 2 : 1;
+  return (job.border == Border::kReflect) & ((index == 0) | (index == size - 1)) ? 2 : 1;
 }
 
 // What a thread does in a Block. A step's `top` is both the first row of its first window, and the
@@ -67,10 +67,13 @@ struct Roles {
     const int first_window = block.left - kHalo + run.position + job.across.padding;
 #pragma unroll 1
     for (int k = 0; k < kRun && reach(job); ++k)
-      on_edge_ |= (repeats(job, first_window + k, job.windows.width) > 1) << k;
+      on_edge_ |= (repeats(job, mirror(first_window + k, job.windows.width), job.windows.width) > 1)
+                  << k;
     in_reach_ = bits_inside(run.position, kRun, block.width + kHalo) &
                 bits_inside(first_window + reach(job), kRun, job.windows.width + 2 * reach(job));
     centred_ = in_reach_ & bits_inside(run.position - kCentre, kRun, block.width);
+    const int64_t plane = int64_t{block.at.image[kCotangents]} * job.channels + run.channel;
+    cotangents = job.cotangents ? job.cotangents[plane] : float2{1, 0};
     // For slices, depth.cu scales what it makes of the gradients.
     factor_ = (job.variances ? 4 : 4 * block.units.scale) *
               reciprocal(repeats(job, block.left - kHalo + column.position, job.input.width));
@@ -99,7 +102,7 @@ struct Roles {
       }
     }
     if (!reach(job)) return;
-    const float down = repeats(job, row, job.windows.height);
+    const float down = repeats(job, mirror(row, job.windows.height), job.windows.height);
     for (unsigned doubled = down > 1 ? exist : exist & on_edge_; doubled; doubled &= doubled - 1) {
       const int k = __ffs(doubled) - 1;
       coefficients[k] = weighted_add(down * (1 + (on_edge_ >> k & 1)), coefficients[k], {});
@@ -121,7 +124,7 @@ struct Roles {
   __device__ void store_by_variances(const Job& job, const Block& block, int top, int k,
                                      bool wanted, float2 slopes) const {
     float2* out = step_by(job.by_variances + start(job, block, top), k, 8 * job.output.row_stride);
-    if (wanted) *out = {factor_ * slopes.x, factor_ * slopes.y};
+    store_if(wanted, out, {factor_ * slopes.x, factor_ * slopes.y});
   }
 
   // After the stores of the rows `stored`, given as bits.
@@ -140,6 +143,7 @@ struct Roles {
   Column column;
   Run run;
   bool has_windows, has_pixels, writes;
+  float2 cotangents;
 
  private:
   unsigned in_reach_, centred_, on_edge_ = 0;  // As bits, of the run's windows.

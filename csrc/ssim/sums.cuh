@@ -11,7 +11,7 @@ enum class Role { kRun, kColumn };
 // Block's first step.
 template <Role kRole, class T, class Use>
 __device__ void sum_by_channel(const Job& job, const Block& block, T total, T* out, Use use) {
-  T* const shared = reinterpret_cast<T*>(Buffers(job, false, 0).sums);
+  T* const shared = reinterpret_cast<T*>(Buffers(job, job.mask, 0).sums);
   __syncthreads();
   shared[threadIdx.x] = total;
   __syncthreads();

@@ -29,7 +29,8 @@ Tiling for_threads(int threads, const Grid& output, int channels, int passes, in
   const int used = t.runs * kRun + kHalo;
   t.channel_pitch = in_bank(used, ceil_div(8, t.group));
   t.row_pitch = in_bank((t.group - 1) * t.channel_pitch + used, 1);
-  t.shared_bytes = 2 * t.buffer_size() * (sizeof(float4) + selections * sizeof(float));
+  t.shared_bytes = sizeof(Header) + (selections ? kCoverages * sizeof(float) : 0) +
+                   2 * t.buffer_size() * (sizeof(float4) + selections * sizeof(float));
   return t;
 }
 

@@ -1,7 +1,7 @@
 """The primitive of a table of scores with SSIM among them.
 
-It lets SSIM's kernel make the others from the pixels that it reads anyway. Everywhere else, and
-for a derivative, each family serves its own part.
+It lets SSIM's kernel make the pointwise ones from the pixels that it reads anyway. Where it cannot,
+each family serves its own part.
 """
 
 import dataclasses
@@ -16,12 +16,12 @@ from jax_nppstats._core.call import Call
 from jax_nppstats._core.primitive import Arrays, Named, Operation, inlined_jit, standard_promotion
 from jax_nppstats._inputs.check import check
 from jax_nppstats._inputs.options import Arguments
-from jax_nppstats._pointwise import comparison
+from jax_nppstats._pointwise import comparison, derivative
 from jax_nppstats._pointwise import primitive as pointwise
 from jax_nppstats._pointwise.statistics import SQUARES, Statistic
 from jax_nppstats._ssim import dispatch, fused, settings
+from jax_nppstats._ssim import primitive as ssim
 from jax_nppstats._ssim.parameters import EXPONENTS, as_settings
-from jax_nppstats._ssim.primitive import VALUE, VALUES
 
 EXPONENTS_OF = {"ssim": (), "ms_ssim": EXPONENTS}
 _KERNELS_STATISTICS = (Statistic("difference", "sum"), SQUARES)
@@ -29,50 +29,39 @@ _KERNELS_STATISTICS = (Statistic("difference", "sum"), SQUARES)
 
 @dataclasses.dataclass(frozen=True)
 class Table:
-    """The results are those of the similarities, fewest scales first, and then the others."""
+    """The results are those of both families' primitives, in this order."""
 
-    similarities: tuple[settings.Settings, ...]
-    others: comparison.Settings
+    similarity: settings.Settings
+    errors: comparison.Settings
 
 
-def _parts(call: Call[Table]) -> list[tuple[Operation, Call[Any]]]:
-    table = call.settings
-    parts = [(VALUE, call.replace(settings=one)) for one in table.similarities]
-    return parts + [(pointwise.COMPARE, call.replace(settings=table.others))] * bool(
-        table.others.metrics
+def _parts(call: Call[Any]) -> tuple[Call[settings.Settings], Call[comparison.Settings]]:
+    return call.replace(settings=call.settings.similarity), call.replace(
+        settings=call.settings.errors
     )
 
 
 def _each(call: Call[Table], run: Callable[[Operation, Call[Any]], Any]) -> list[Any]:
-    return [result for part in _parts(call) for result in run(*part)]
+    similarity, errors = _parts(call)
+    return [*run(ssim.VALUE, similarity), *run(pointwise.COMPARE, errors)]
 
 
-def _kernel_has_others(call: Call[Table]) -> bool:
-    statistics, reading = call.settings.others.statistics, call.reading
-    is_plain = reading.spatial_dims == 2 and not call.named("mask", "pixel_mask", "weights")
-    is_known = bool(statistics) and set(statistics) <= set(_KERNELS_STATISTICS)
-    return is_plain and is_known and reading.result_dtype.itemsize == 4
+def _kernel_has_errors(call: Call[comparison.Settings]) -> bool:
+    is_plain = call.reading.spatial_dims == 2 and not call.named("mask", "pixel_mask", "weights")
+    is_known = set(call.settings.statistics) <= set(_KERNELS_STATISTICS)
+    is_precise = call.reading.result_dtype.itemsize == 4
+    return is_plain and is_known and is_precise and not call.settings.shares_gradients_pass
 
 
 def _compute(call: Call[Table]) -> Arrays:
-    *single, deepest = call.settings.similarities
-    similarity: Call[Any] = call.replace(settings=deepest)
-    if VALUES.choose(similarity) == "xla":
+    similarity, errors = _parts(call)
+    if not _kernel_has_errors(errors) or ssim.VALUES.choose(similarity) == "xla":
         return _each(call, Operation.compute)
     require_cuda(call)
-    has_others = _kernel_has_others(call)
-    pyramid = fused.Pyramid(similarity, *["sums"] * len(single), *["errors"] * has_others)
-    finest, results = pyramid.made[0], [pyramid.scores()]
-    if single:
-        results.insert(0, pyramid.countings[0].mean(finest["sums"][0])[..., None, :])
-    others: Call[Any] = call.replace(settings=call.settings.others)
-    if not has_others:
-        return [*results, *(pointwise.COMPARE.compute(others) if others.settings.metrics else [])]
-    read = comparison.Comparison.read(others)
-    totals = {
-        s: read.pool(s, a) for s, a in zip(_KERNELS_STATISTICS, finest["errors"], strict=True)
-    }
-    return [*results, *(read.evaluate(name, totals) for name in others.settings.metrics)]
+    results, made = fused.scores(similarity, "errors")
+    read = comparison.Comparison.read(errors)
+    totals = {s: read.pool(s, a) for s, a in zip(_KERNELS_STATISTICS, made["errors"], strict=True)}
+    return [*results, *(read.evaluate(name, totals) for name in errors.settings.metrics)]
 
 
 TABLE = Operation("table", functools.partial(_each, run=Operation.results), _compute)
@@ -80,10 +69,19 @@ TABLE = Operation("table", functools.partial(_each, run=Operation.results), _com
 
 @TABLE.define_jvp
 def _table_jvp(call: Call[Table], tangents: Named) -> tuple[Arrays, Arrays]:
-    def separately(operands: Named) -> Arrays:
-        return _each(call.with_operands(operands), Operation.bind)
-
-    return jax.jvp(separately, (call.named(*tangents),), (tangents,))
+    similarity, errors = _parts(call)
+    if similarity.settings.varied:  # A higher order.
+        primals = call.named(*tangents)
+        return jax.jvp(
+            lambda a: _each(call.with_operands(a), Operation.bind), (primals,), (tangents,)
+        )
+    similarity = ssim.beside_derivative(similarity, tangents)
+    wanted = derivative.beside_derivative(errors, tangents)
+    names = wanted.settings.metrics
+    value, *rest = TABLE.bind(wanted.replace(settings=Table(similarity.settings, wanted.settings)))
+    slopes, values = rest[: -len(names)], dict(zip(names, rest[-len(names) :], strict=True))
+    others, changes = derivative.push(errors, tangents, values)
+    return [value, *others], [*ssim.push(similarity, tangents, slopes), *changes]
 
 
 @functools.partial(inlined_jit, static_argnums=1)
@@ -93,11 +91,17 @@ def score(arguments: Arguments, names: tuple[str, ...]) -> Arrays:
     others = tuple(name for name in names if name not in similar)
     if not similar:
         return pointwise.score(arguments, others)
-    each = tuple(as_settings(arguments, exponents=EXPONENTS_OF[name]) for name in similar)
-    call = check(arguments, Table(each, comparison.Settings(others)), needs_range=True)
-    for operation, part in _parts(call):
-        (dispatch.check_call if operation is VALUE else pointwise.check_call)(part)
-    values = dict(zip([*similar, *others], TABLE.bind(call), strict=True))
-    for name, (_, part) in zip(similar, _parts(call), strict=False):
-        values[name] = dispatch.finish(part, values[name])
+    deepest = as_settings(arguments, exponents=EXPONENTS_OF[similar[-1]])
+    table = Table(
+        dataclasses.replace(deepest, also_ssim=len(similar) > 1), comparison.Settings(others)
+    )
+    call = check(arguments, table, needs_range=True)
+    similarity, errors = _parts(call)
+    dispatch.check_call(similarity)
+    if others:
+        pointwise.check_call(errors)
+    rows, *rest = TABLE.bind(call) if others else ssim.VALUE.bind(similarity)
+    values = dict(zip(others, rest, strict=True))
+    for name in similar:
+        values[name] = dispatch.finish(similarity.with_settings(exponents=EXPONENTS_OF[name]), rows)
     return [values[name] for name in names]

@@ -28,7 +28,8 @@ def _settled(call: Call[Settings]) -> Call[Settings]:
     return call.with_operands(jax.tree.map(jax.lax.optimization_barrier, call.named(*IMAGES)))
 
 
-def jvp(operation: Operation, call: Call[Settings], tangents: Named) -> tuple[Arrays, Arrays]:
+def beside_derivative(call: Call[Settings], tangents: Named) -> Call[Settings]:
+    """The call for its metrics, and after them for those that their tangents need."""
     metrics = [METRICS[name] for name in call.settings.metrics]
     helpers = [helper for metric in metrics for helper in metric.helpers]
     if "weights" in tangents:
@@ -37,15 +38,25 @@ def jvp(operation: Operation, call: Call[Settings], tangents: Named) -> tuple[Ar
     needs_value = "weights" in tangents or (any(m.divisor for m in metrics) and "ref" in tangents)
     alike = len({m.statistics[0] for m in metrics}) == len({m.divisor for m in metrics}) == 1
     one_pass = alike and all(m.is_one_pass for m in metrics) and not needs_value
-    outputs = operation.bind(_settled(call).replace(settings=Settings(names, one_pass)))
+    return _settled(call).replace(settings=Settings(names, one_pass))
+
+
+def push(call: Call[Settings], tangents: Named, values: Named) -> tuple[Arrays, Arrays]:
+    """The metrics and their tangents, from the results of that call."""
 
     # Recomputed on the way back, so that nothing of an image's size is kept but the images.
     @functools.partial(jax.checkpoint, prevent_cse=False)
-    def push(operands: Named, tangents: Named, values: Named) -> Arrays:
+    def changes(operands: Named, tangents: Named, values: Named) -> Arrays:
         return _tangents(_settled(call.replace(operands=operands)), tangents, values)
 
-    values = dict(zip(names, outputs, strict=True))
-    return outputs[: len(metrics)], push(call.operands, tangents, values)
+    return [values[k] for k in call.settings.metrics], changes(call.operands, tangents, values)
+
+
+def jvp(operation: Operation, call: Call[Settings], tangents: Named) -> tuple[Arrays, Arrays]:
+    wanted = beside_derivative(call, tangents)
+    return push(
+        call, tangents, dict(zip(wanted.settings.metrics, operation.bind(wanted), strict=True))
+    )
 
 
 def _read(call: Call[Settings], tangents: Named, result: jax.Array) -> tuple[Comparison, Named]:

@@ -51,7 +51,7 @@ def finish(call: Similarity, result: jax.Array) -> jax.Array:
     if settings.map:
         return call.in_given_layout(result)
     scores = (
-        _combine_scales(result, settings.exponents) if settings.exponents else result[..., 0, :]
+        _combine_scales(result, settings.exponents) if settings.exponents else result[..., -1, :]
     )
     if call.reading.per_channel:
         return scores

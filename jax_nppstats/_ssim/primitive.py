@@ -95,7 +95,8 @@ def _from_slopes(call: Similarity) -> Arrays:
 
 def _score_types(call: Similarity) -> list[jax.ShapeDtypeStruct]:
     layout, settings = read_layout(call), call.settings
-    shape = settings.windows(layout).shape if settings.map else (settings.scales, layout.channels)
+    rows = settings.scales + settings.also_ssim
+    shape = settings.windows(layout).shape if settings.map else (rows, layout.channels)
     return [jax.ShapeDtypeStruct(shape, call.reading.result_dtype)]
 
 
@@ -136,19 +137,29 @@ def _broadcast_axes(call: Similarity, name: str) -> Shape:
     return tuple(k for k, (own, n) in enumerate(extents, -call.batch_rank) if own != n)
 
 
-@VALUE.define_jvp
-def _value_jvp(call: Similarity, tangents: Named) -> tuple[Arrays, Arrays]:
+def beside_derivative(call: Similarity, tangents: Named) -> Similarity:
+    """The call for the value, and for slopes if they help."""
     settings, varied = call.settings, tuple(tangents)
     # An image that the batch shares would keep slopes for each of its pairs.
     by_own_images = all(name in IMAGES and not _broadcast_axes(call, name) for name in varied)
     has_slopes = by_own_images and settings.scales == 1 and not settings.map
-    wanted = call.with_settings(varied=varied, has_slopes=has_slopes)
-    value, *slopes = VALUE.bind(wanted)
+    return call.with_settings(varied=varied, has_slopes=has_slopes)
+
+
+def push(call: Similarity, tangents: Named, slopes: Arrays) -> Arrays:
+    """The value's tangent, for that call."""
     linear = {_tangent_of(name): tangent for name, tangent in tangents.items()}
-    linear |= dict(zip(map(_slopes_of, varied), slopes, strict=False))
+    linear |= dict(zip(map(_slopes_of, tangents), slopes, strict=False))
+    return PUSH.bind(call.with_operands(linear))
+
+
+@VALUE.define_jvp
+def _value_jvp(call: Similarity, tangents: Named) -> tuple[Arrays, Arrays]:
+    wanted = beside_derivative(call, tangents)
+    value, *slopes = VALUE.bind(wanted)
     # Higher orders start from the images again, so slopes need no tangent of their own.
-    kept = VALUE.bind(call)[1:] if settings.has_slopes else []
-    return [value, *kept], [*PUSH.bind(wanted.with_operands(linear)), *map(jnp.zeros_like, kept)]
+    kept = VALUE.bind(call)[1:] if call.settings.has_slopes else []
+    return [value, *kept], [*push(wanted, tangents, slopes), *map(jnp.zeros_like, kept)]
 
 
 def _jvp_by_form(

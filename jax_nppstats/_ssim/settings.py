@@ -19,6 +19,7 @@ class Settings:
       exponents: Of each scale of MS-SSIM. Empty for SSIM itself.
       map: Whether an image's result is its map. Otherwise it has the shape (scales, channels): the
         mean SSIM of the coarsest scale, after the mean contrast and structure of each finer one.
+      also_ssim: Whether a last row of that has the SSIM of the finest scale too.
       varied: For a derivative, and the value beside one, the operands that it is taken by.
       has_slopes: Whether the value comes with its gradients by those, as they are read.
       summed: For each of `varied`, the batch axes that its gradient is summed over, from the last.
@@ -30,6 +31,7 @@ class Settings:
     k2: float
     exponents: tuple[float, ...] = ()
     map: bool = False
+    also_ssim: bool = False
     varied: tuple[str, ...] = ()
     has_slopes: bool = False
     summed: tuple[Shape, ...] = ()

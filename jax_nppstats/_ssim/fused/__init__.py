@@ -1,7 +1,6 @@
 """SSIM and its gradient from the kernels in csrc/ssim, one call for each scale."""
 
 import math
-from collections.abc import Mapping
 from types import ModuleType
 
 import jax
@@ -44,7 +43,7 @@ def _kernels_for(call: Similarity) -> ModuleType:
     return volumes if call.reading.spatial_dims == 3 else kernels
 
 
-class Pyramid:
+class _Pyramid:
     """The call at each scale, whose images the forward kernel makes as it goes.
 
     Attributes:
@@ -53,7 +52,8 @@ class Pyramid:
 
     def __init__(self, call: Similarity, *extras: str) -> None:
         self.countings, self.calls = Counting.at_each_scale(read(call)), [select(call)]
-        self.made: list[Mapping[str, list[jax.Array]]] = []
+        self.made: list[kernels.Made] = []
+        extras += ("sums",) * call.settings.also_ssim
         for coarser in self.countings[1:]:
             self.made.append(kernels.forward(self.calls[-1], "halves", *extras))
             means, extras = self.made[-1]["halves"][1:], ()
@@ -64,36 +64,50 @@ class Pyramid:
 
     def scores(self) -> jax.Array:
         deficits = [made["halves"][0] for made in self.made[:-1]] + self.made[-1]["sums"]
-        return jnp.stack(list(map(Counting.mean, self.countings, deficits)), -2)
+        rows = list(map(Counting.mean, self.countings, deficits))
+        if self.calls[0].settings.also_ssim:
+            rows.append(self.countings[0].mean(self.made[0]["sums"][0]))
+        return jnp.stack(rows, -2)
 
 
-def _backward(call: Similarity, varied: tuple[str, ...], luminance: bool) -> list[jax.Array]:
+def _backward(call: Similarity, *extras: str) -> kernels.Made:
+    varied = call.settings.varied
     ordered = kernels.swapped(call) if varied == ("ref",) else call
-    return _kernels_for(call).backward(ordered, len(varied), luminance)
+    return _kernels_for(call).backward(ordered, len(varied), *extras)
+
+
+def scores(call: Similarity, *extras: str) -> tuple[list[jax.Array], kernels.Made]:
+    """The primitive's results, and what the kernel made at the finest scale."""
+    if not call.settings.has_slopes:
+        pyramid = _Pyramid(call, *extras)
+        return [pyramid.scores()], pyramid.made[0]
+    (counting,) = Counting.at_each_scale(read(call))
+    made = _backward(select(call), *extras)
+    score = counting.mean(made["sums"][0])
+    share = counting.share(jnp.ones_like(score, jnp.float32))
+    return [score[..., None, :], *(share * slopes for slopes in made["gradients"])], made
 
 
 def similarity(call: Similarity) -> list[jax.Array]:
-    settings = call.settings
-    if settings.map:
-        return _kernels_for(call).forward(select(call), "map")["map"]
-    if not settings.has_slopes:
-        return [Pyramid(call).scores()]
-    (counting,) = Counting.at_each_scale(read(call))
-    deficits, *slopes = _backward(select(call), settings.varied, True)
-    share = counting.share(jnp.ones_like(deficits, jnp.float32))
-    return [counting.mean(deficits)[..., None, :], *(share * slope for slope in slopes)]
-
-
-def _image_gradients(call: Similarity, varied: tuple[str, ...]) -> list[jax.Array]:
     if call.settings.map:
-        return _backward(select(call), varied, True)[1:]
+        return _kernels_for(call).forward(select(call), "map")["map"]
+    return scores(call)[0]
+
+
+def _image_gradients(call: Similarity) -> list[jax.Array]:
+    if call.settings.map:
+        return _backward(select(call))["gradients"]
     # XLA merges the pyramid's calls with those of the forward pass.
-    pyramid = Pyramid(call.without("cotangent"))
+    pyramid = _Pyramid(call.without("cotangent"))
     cotangent = call.operands["cotangent"].astype(jnp.float32)
     gradients: list[jax.Array] = []
     for level, counting in reversed(list(enumerate(pyramid.countings))):
-        slopes = _backward(pyramid.calls[level], varied, luminance=not gradients)[1:]
-        own = [counting.share(cotangent[..., level, :]) * slope for slope in slopes]
+        share = counting.share(cotangent[..., level, :])
+        shares = [jnp.zeros_like(share), share] if gradients else [share, jnp.zeros_like(share)]
+        if level == 0 and call.settings.also_ssim:
+            shares[0] = counting.share(cotangent[..., -1, :])
+        named = dict(zip(kernels.SHARES, shares, strict=True))
+        own = _backward(pyramid.calls[level].with_operands(named))["gradients"]
         pairs = zip(own, gradients, strict=False)
         gradients = [one + counting.from_coarser(coarser) for one, coarser in pairs] or own
     return gradients
@@ -104,4 +118,5 @@ def gradients(call: Similarity) -> list[jax.Array]:
     images = tuple(name for name in call.settings.varied if name in IMAGES)
     others = call.settings.varied[len(images) :]
     by_others = xla.gradients(call.with_settings(varied=others)) if others else []
-    return [*(_image_gradients(call, images) if images else []), *by_others]
+    by_images = _image_gradients(call.with_settings(varied=images)) if images else []
+    return [*by_images, *by_others]

@@ -4,8 +4,9 @@ Beside the usual operands, a call may have the `residuals` of images that are me
 written only where values are large, and the `variances` of the slices of a volume.
 """
 
+import itertools
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -17,7 +18,8 @@ from jax_nppstats._core.dtypes import convert
 from jax_nppstats._core.shapes import Layout, Shape
 from jax_nppstats._ssim.settings import Similarity, read_layout
 
-RESIDUALS = ("x residuals", "ref residuals")
+RESIDUALS, SHARES = ("x residuals", "ref residuals"), ("whole share", "structure share")
+Made: TypeAlias = Mapping[str, list[jax.Array]]
 
 
 def floats(shape: Shape) -> jax.ShapeDtypeStruct:
@@ -75,65 +77,60 @@ def _on_images(
     target: str,
     call: Similarity,
     sums: jax.ShapeDtypeStruct,
-    results: Sequence[jax.ShapeDtypeStruct],
+    types: Mapping[str, Sequence[jax.ShapeDtypeStruct]],
     makes: Sequence[str],
-) -> list[jax.Array]:
+) -> Made:
+    """Those results of `types` that `makes` names, with the sums added up."""
     weights = {k: convert(a, jnp.float32) for k, a in call.named("weights", "cotangent").items()}
     optional = call.named(*RESIDUALS, "variances", "mask") | weights
-    doubts = jax.ShapeDtypeStruct(sums.shape, np.uint8)
-    return run(
+    if shares := list(call.named(*SHARES).values()):
+        optional["shares"] = jnp.stack([a.squeeze(call.layout.pixel_axes) for a in shares], -1)
+    every = {"errors": [jax.ShapeDtypeStruct(sums.shape, np.float64)] * 2, "sums": [sums], **types}
+    wanted = {name: some for name, some in every.items() if name in makes}
+    _doubts, *results = run(
         target,
         call,
         list(optional.values()),
-        [doubts, *results],
+        [jax.ShapeDtypeStruct(sums.shape, np.uint8), *itertools.chain(*wanted.values())],
         second_window=call.settings.window[1],
         k1=call.settings.k1,
         planar=call.reading.planar,
         has=", ".join(optional),
-        makes=", ".join(makes),
-    )[1:]
-
-
-def _total(sums: jax.Array) -> jax.Array:
-    return jnp.sum(sums, -1, jnp.float64)
-
-
-def forward(call: Similarity, *makes: str) -> Mapping[str, list[jax.Array]]:
-    """Each of these that is asked for. All sums are over one channel's weighted windows.
-
-    sums: That of 1 - SSIM.
-    map: The map.
-    errors: The sums of |x - ref| and of its square, over the pixels.
-    halves: The sum without luminance, both images at the next scale, and their residuals.
-    """
-    layout = read_layout(call)
-    windows = call.settings.windows(layout)
-    sums = _sums(call, windows, 1)
-    every = {
-        "sums": [sums],
-        "map": [floats(windows.shape)],
-        "errors": [jax.ShapeDtypeStruct(sums.shape, np.float64)] * 2,
-        "halves": [sums, *[floats(layout.resized((n + 1) // 2 for n in layout.size).shape)] * 4],
-    }
-    types = {name: some for name, some in every.items() if name in makes}
-    flat = [one for some in types.values() for one in some]
-    results = iter(_on_images("nppstats_ssim", call, sums, flat, list(types)))
-    return {
-        name: [next(results) if len(one.shape) > 2 else _total(next(results)) for one in some]
-        for name, some in types.items()
-    }
-
-
-def backward(call: Similarity, images: int, luminance: bool) -> list[jax.Array]:
-    """The sum of 1 - SSIM, and the gradients of SSIM's sum by the first image or both, as read.
-
-    For slices there follows the gradient by the variances. A `cotangent` weighs a map's windows.
-    """
-    layout = read_layout(call)
-    sums = _sums(call, layout, 2)
-    results = [sums, *[floats(layout.shape)] * images]
-    results += [floats((*layout.shape, 2))] * ("variances" in call.operands)
-    deficits, *gradients = _on_images(
-        "nppstats_ssim_gradient", call, sums, results, ["sums"] * luminance
+        makes=", ".join(wanted),
     )
-    return [_total(deficits), *gradients]
+    made = (a.sum(-1, jnp.float64) if a.ndim == call.batch_rank + 2 else a for a in results)
+    return {name: [next(made) for _ in some] for name, some in wanted.items()}
+
+
+def forward(call: Similarity, *makes: str) -> Made:
+    """Each of these that is asked for. A sum is over one channel.
+
+    errors: The sums of |x - ref| and of its square.
+    sums: That of 1 - SSIM over the weighted windows.
+    map: The map.
+    halves: The same sum without luminance, both images at the next scale, and their residuals.
+    """
+    layout = read_layout(call)
+    windows, halved = (
+        call.settings.windows(layout),
+        layout.resized((n + 1) // 2 for n in layout.size),
+    )
+    sums = _sums(call, windows, 1)
+    types = {"map": [floats(windows.shape)], "halves": [sums, *[floats(halved.shape)] * 4]}
+    return _on_images("nppstats_ssim", call, sums, types, makes)
+
+
+def backward(call: Similarity, images: int, *extras: str) -> Made:
+    """The "sums", any "errors", and the "gradients" by the first image or both, as they are read.
+
+    They are of SSIM's sum over the windows, which a map's `cotangent` weighs. `SHARES` are the
+    cotangents of that sum and of the one without luminance; with them, the "sums" mean nothing.
+    For slices, the gradient by the variances comes last.
+    """
+    layout = read_layout(call)
+    gradients = [floats(layout.shape)] * images
+    gradients += [floats((*layout.shape, 2))] * ("variances" in call.operands)
+    makes = ["sums", "gradients", *extras]
+    return _on_images(
+        "nppstats_ssim_gradient", call, _sums(call, layout, 2), {"gradients": gradients}, makes
+    )

@@ -1,7 +1,5 @@
 """SSIM of volumes: one kernel passes through the depth, and those for images do the rest."""
 
-from collections.abc import Mapping
-
 import jax
 import jax.numpy as jnp
 from jax import lax
@@ -32,17 +30,21 @@ def _slices(call: Similarity) -> Similarity:
         first = (layout.size[0] - shape[0]) // 2
         weights = lax.slice_in_dim(weights, first, first + shape[0], axis=-4)
     slices = kernels.of_means(
-        call, means, variances=variances, weights=weights, **call.named("cotangent")
+        call,
+        means,
+        variances=variances,
+        weights=weights,
+        **call.named("cotangent", *kernels.SHARES),
     )
     slices = slices.replace(batch_rank=call.batch_rank + 1).with_reading(spatial_dims=2)
     return slices.with_settings(window=settings.window[1:])
 
 
 def _by_channel(sums: jax.Array, call: Similarity) -> jax.Array:
-    return sums.sum(-2).reshape(*call.batch, call.layout.channels)
+    return jnp.squeeze(sums.sum(-2), -1) if call.reading.planar else sums.sum(-2)
 
 
-def forward(call: Similarity, makes: str) -> Mapping[str, list[jax.Array]]:
+def forward(call: Similarity, makes: str) -> kernels.Made:
     """As for images, for "sums" or "map"."""
     (result,) = kernels.forward(_slices(_interleaved(call)), makes)[makes]
     if makes == "sums":
@@ -50,12 +52,13 @@ def forward(call: Similarity, makes: str) -> Mapping[str, list[jax.Array]]:
     return {makes: [jnp.squeeze(result, -1) if call.reading.planar else result]}
 
 
-def backward(call: Similarity, images: int, luminance: bool) -> list[jax.Array]:
+def backward(call: Similarity, images: int) -> kernels.Made:
     """As for images."""
     volumes = _interleaved(call)
     slices, gradients = _slices(volumes), []
     for _ in range(images):
-        sums, *by_slices = kernels.backward(slices, 1, luminance)
+        made = kernels.backward(slices, 1)
+        by_slices = made["gradients"]
         # Weights can make the batch larger than that of the means.
         named = slices.named("x", "ref", *kernels.RESIDUALS)
         means = [jnp.broadcast_to(mean, by_slices[0].shape) for mean in named.values()]
@@ -63,4 +66,4 @@ def backward(call: Similarity, images: int, luminance: bool) -> list[jax.Array]:
         (gradient,) = kernels.run(_TARGET, volumes, [*means, *by_slices], types)
         gradients.append(jnp.squeeze(gradient, -1) if call.reading.planar else gradient)
         volumes, slices = kernels.swapped(volumes), kernels.swapped(slices)
-    return [_by_channel(sums, call), *gradients]
+    return {"sums": [_by_channel(made["sums"][0], call)], "gradients": gradients}

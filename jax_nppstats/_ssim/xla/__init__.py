@@ -85,7 +85,7 @@ class _Scale:
 
 
 class _Pyramid:
-    """The scales of a call that has been read, finest first."""
+    """The scales of a call that has been read: one for each row of its result."""
 
     def __init__(self, call: Similarity) -> None:
         self._channel_axis, self._batch_rank = call.layout.channel_axis, call.batch_rank
@@ -100,6 +100,9 @@ class _Pyramid:
             _Scale(pixels, counting, span * self.factor, pixels is levels[-1], call)
             for pixels, counting in zip(levels, countings, strict=True)
         ]
+        self.scales += [
+            dataclasses.replace(self.scales[0], has_luminance=True)
+        ] * call.settings.also_ssim
 
     def as_planes(self, array: jax.Array) -> jax.Array:
         return jnp.moveaxis(array, self._channel_axis, self._batch_rank)
@@ -114,7 +117,10 @@ class _Pyramid:
 
     def by_image(self, by_scale: Sequence[jax.Array]) -> jax.Array:
         """From the gradients by each scale's pixels."""
-        call, total = self.call, by_scale[-1]
+        call = self.call
+        if call.settings.also_ssim:
+            by_scale = [by_scale[0] + by_scale[-1], *by_scale[1:-1]]
+        total = by_scale[-1]
         for scale, own in reversed(list(zip(self.scales, by_scale[:-1], strict=False))):
             own, total = lax.optimization_barrier((own, total))
             total = own + scale.counting.from_coarser(total)
