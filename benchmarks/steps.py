@@ -119,8 +119,8 @@ def flax_step() -> Step:
 
     def ours(noisy: jax.Array, truth: jax.Array) -> dict[str, jax.Array]:
         prediction, options = noisy - model(noisy), {"data_range": (0, 1), "clip": True, "crop": 4}
-        scores = nps.compare(prediction, truth, ["psnr", "mae"], **options)
-        return scores | {"ssim": 1 - nps.ssim(prediction, truth, **options)}
+        scores = nps.compare(prediction, truth, ["psnr", "mae", "ssim"], **options)
+        return scores | {"ssim": 1 - scores["ssim"]}
 
     def theirs(noisy: jax.Array, truth: jax.Array) -> dict[str, jax.Array]:
         x, ref = inner((noisy - model(noisy)).clip(0, 1)), inner(truth / 255)

@@ -16,9 +16,8 @@ SCALE = 4
 def evaluate(small: jax.Array, truth: jax.Array, method: str) -> tuple[jax.Array, jax.Array]:
     prediction = nps.resize(small, truth.shape[-3:-1], method=method)  # Your model goes here.
     x, ref = nps.luma(prediction), nps.luma(truth)
-    return nps.psnr(x, ref, data_range=255, crop=SCALE), nps.ssim(
-        x, ref, data_range=255, crop=SCALE
-    )
+    scores = nps.compare(x, ref, ["psnr", "ssim"], data_range=255, crop=SCALE)
+    return scores["psnr"], scores["ssim"]
 
 
 def main() -> None:

@@ -168,6 +168,14 @@ def test_a_mask_of_everything_and_equal_weights_change_nothing(rng, kernel_backe
     assert score(pixel_weights=np.full((1, 1, 1), 7, np.uint8)) == pytest.approx(wanted, abs=1e-6)
 
 
+def test_a_scale_without_a_window_gives_nan_and_no_gradient(rng, kernel_backend):
+    x, ref = noisy_pair(rng, (30, 30, 1))
+    mask = np.indices((30, 30))[0] < 8  # Its coarser rows are all in the border.
+    options = {"data_range": 1, "weights": (1, 1), "mask": mask, "backend": kernel_backend}
+    value, gradient = jax.value_and_grad(nps.ms_ssim)(x, ref, **options)
+    assert np.isnan(value) and not gradient.any()
+
+
 WEIGHTS = {"latitude": (1, 45, 1, 1), "alpha": (2, 45, 140, 1), "bayer": (1, 45, 140, 3)}
 
 

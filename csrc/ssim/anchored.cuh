@@ -144,7 +144,11 @@ __device__ void anchored_windows(const Job& job, const Block& block, const Colum
   const Buffers means(job, job.mask, 0), spreads(job, job.mask, 1);
   Patch taps[kHalo + kRun];
   if (column.active) {
-    if (job.weights) column.copy_weights(job, top, means.weights);
+    if (job.weights) {
+      float weights[kRun];
+      column.load_weights(job, top, weights);
+      column.share(job, weights, means.weights);
+    }
     const unsigned kept = read_pixels<kGeneral>(job, block.units, column, top, taps);
     column.prefetch(job, false, top + kHalo + kRun);
 #pragma unroll
@@ -155,7 +159,6 @@ __device__ void anchored_windows(const Job& job, const Block& block, const Colum
       means.sums[slot] = {anchor.x, anchor.y, offset.x, offset.y};
       spreads.sums[slot] = {variance.x, variance.y, weight, taps[k + kCentre].weight};
     }
-    column.wait_for_weights();
   }
   __syncthreads();
   if (wanted) {

@@ -26,7 +26,7 @@ __device__ void differentiate(const Job& job, const Block& block) {
 
   // Within a tile, the step before the first is made again for its windows.
   const int first = block.step == 0 ? 0 : -1;
-  VerticalMoments<V> vertical(job, block, column, block.top + first * kRun, inspect);
+  VerticalMoments<V, V::kSliced> vertical(job, block, column, block.top + first * kRun, inspect);
   Doubts<float> doubts(block);
   __syncthreads();
   const HorizontalMoments<V> horizontal(job, block, run);

@@ -4,8 +4,6 @@
 // rows in registers. As a Run it slides along kRun pixels of one row in shared memory.
 #pragma once
 
-#include <cuda_pipeline_primitives.h>
-
 #include "ssim/reader.cuh"
 
 namespace nppstats::ssim {
@@ -105,20 +103,20 @@ struct Column : Line {
     weights = job.weights + job.weight_grid.at(block.at.image[kWeights], channel, 0, window);
   }
 
-  // Starts to copy those of the kRun windows that begin in this column, from the input row `top`
-  // on. Loads into registers would spill, and be waited for along with the pixels.
-  __device__ void copy_weights(const Job& job, int top, float* buffer) const {
+  // Those of the kRun windows that start in this column, from the input row `top` on.
+  __device__ void load_weights(const Job& job, int top, float (&values)[kRun]) const {
     with_rows<kRun, true>(top + job.down.padding, job.windows.height, [&](auto address) {
 #pragma unroll
-      for (int k = 0; k < kRun; ++k) {
-        __pipeline_memcpy_async(buffer + k * job.tiling.row_pitch + slot,
-                                address(weights, 4 * job.weight_grid.row_stride, k), 4);
-      }
+      for (int k = 0; k < kRun; ++k)
+        values[k] = __ldg(address(weights, 4 * job.weight_grid.row_stride, k));
     });
-    __pipeline_commit();
   }
 
-  __device__ static void wait_for_weights() { __pipeline_wait_prior(0); }
+  // Hands the Runs a value for each row of a step.
+  __device__ void share(const Job& job, const float (&values)[kRun], float* buffer) const {
+#pragma unroll
+    for (int k = 0; k < kRun; ++k) buffer[k * job.tiling.row_pitch + slot] = values[k];
+  }
 
   int position, channel, slot;
   bool active;

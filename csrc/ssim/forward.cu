@@ -16,7 +16,8 @@ __device__ void score(const Job& job, const Block& block) {
   ErrorSums<V> errors(column.active && (block.tile == 0 || column.position >= kHalo),
                       block.step == 0 ? 0 : block.top + kHalo);
   const auto inspect = [&](int top, const auto& rows) { errors.add(job, top, rows); };
-  VerticalMoments<V> vertical(job, block, column, block.top - job.down.padding, inspect);
+  VerticalMoments<V, V::kSliced || !V::template kMay<kHasMask | kMakesHalves>> vertical(
+      job, block, column, block.top - job.down.padding, inspect);
   Doubts<Deficits> doubts(block);
   __syncthreads();
   const Run run(job, block);

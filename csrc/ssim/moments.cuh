@@ -50,7 +50,8 @@ __device__ inline void tabulate_coverages(const Job& job) {
 }
 
 // The vertical sums of s, d and their squares, kRun rows at a time, from the input row `top` on.
-template <class V>
+// Where registers are short, the last rows are squared again.
+template <class V, bool kKeepsSquares>
 class VerticalMoments {
  public:
   template <class Inspect>
@@ -77,6 +78,7 @@ class VerticalMoments {
 
   __device__ void load(const Job& job, const Column& column) {
     column.load<true>(job, V::kMasked, next_, loading_);
+    if (V::has(job, kHasWeights)) column.load_weights(job, next_ - kHalo, weights_);
     next_ += kRun;
   }
 
@@ -87,15 +89,14 @@ class VerticalMoments {
                            const Buffers& out, Inspect inspect, UseTop use_top) {
     const int top = next_ - kRun;
     float2 variances[kRun] = {};
-    if (V::has(job, kHasWeights)) column.copy_weights(job, top - kHalo, out.weights);
+    if (V::has(job, kHasWeights)) column.share(job, weights_, out.weights);
     if constexpr (V::kSliced) column.read_variances<true>(job, top, variances);
     const unsigned fresh = column.finish(job, block.units, V::kMasked, top, loading_, inspect);
 
     float4 values[kHalo + kRun];
 #pragma unroll
     for (int k = 0; k < kHalo; ++k) {
-      // Squaring again is cheaper than keeping the squares.
-      values[k] = V::kSliced ? above_[k] : with_squares({above_[k].x, above_[k].y}, {});
+      values[k] = kKeepsSquares ? above_[k] : with_squares({above_[k].x, above_[k].y}, {});
     }
 #pragma unroll
     for (int k = 0; k < kRun; ++k) {
@@ -105,16 +106,13 @@ class VerticalMoments {
     }
 #pragma unroll
     for (int k = 0; k < kHalo; ++k) above_[k] = values[kRun + k];
-    if (V::has(job, kHasWeights)) column.wait_for_weights();
     if constexpr (!V::kMasked) return ~0u;
     const unsigned kept = kept_ | fresh << kHalo;
     kept_ = kept >> kRun;
     float coverage[kRun];
 #pragma unroll
     for (int k = 0; k < kRun; ++k) coverage[k] = coverages()[(kept >> k) % kCoverages];
-#pragma unroll
-    for (int k = 0; k < kRun; ++k)
-      out.coverage[k * job.tiling.row_pitch + column.slot] = coverage[k];
+    column.share(job, coverage, out.coverage);
     return kept;
   }
 
@@ -140,6 +138,7 @@ class VerticalMoments {
   unsigned kept_;
   float4 above_[kHalo];
   Rows<kRun> loading_;
+  float weights_[kRun];
 };
 
 // A window's SSIM is (1 - 2 a) (1 - 2 b), with a = a_top / a_bottom and b likewise. Both parts of b

@@ -46,19 +46,23 @@ def _each(call: Call[Table], run: Callable[[Operation, Call[Any]], Any]) -> list
     return [*run(ssim.VALUE, similarity), *run(pointwise.COMPARE, errors)]
 
 
-def _kernel_has_errors(call: Call[comparison.Settings]) -> bool:
-    is_plain = call.reading.spatial_dims == 2 and not call.named("mask", "pixel_mask", "weights")
-    is_known = set(call.settings.statistics) <= set(_KERNELS_STATISTICS)
-    is_precise = call.reading.result_dtype.itemsize == 4
-    return is_plain and is_known and is_precise and not call.settings.shares_gradients_pass
+def _joined(similarity: settings.Settings, errors: Call[comparison.Settings]) -> Call[Table]:
+    is_plain = errors.reading.spatial_dims == 2 and not errors.named(
+        "mask", "pixel_mask", "weights"
+    )
+    is_known = set(errors.settings.statistics) <= set(_KERNELS_STATISTICS)
+    is_precise = errors.reading.result_dtype.itemsize == 4
+    in_kernel = is_plain and is_known and is_precise and not errors.settings.shares_gradients_pass
+    table = Table(dataclasses.replace(similarity, also_errors=in_kernel), errors.settings)
+    return Call(errors.operands, errors.batch_rank, errors.reading, table)
 
 
 def _compute(call: Call[Table]) -> Arrays:
     similarity, errors = _parts(call)
-    if not _kernel_has_errors(errors) or ssim.VALUES.choose(similarity) == "xla":
+    if not similarity.settings.also_errors or ssim.VALUES.choose(similarity) == "xla":
         return _each(call, Operation.compute)
     require_cuda(call)
-    results, made = fused.scores(similarity, "errors")
+    results, made = fused.scores(similarity)
     read = comparison.Comparison.read(errors)
     totals = {s: read.pool(s, a) for s, a in zip(_KERNELS_STATISTICS, made["errors"], strict=True)}
     return [*results, *(read.evaluate(name, totals) for name in errors.settings.metrics)]
@@ -75,10 +79,12 @@ def _table_jvp(call: Call[Table], tangents: Named) -> tuple[Arrays, Arrays]:
         return jax.jvp(
             lambda a: _each(call.with_operands(a), Operation.bind), (primals,), (tangents,)
         )
-    similarity = ssim.beside_derivative(similarity, tangents)
-    wanted = derivative.beside_derivative(errors, tangents)
-    names = wanted.settings.metrics
-    value, *rest = TABLE.bind(wanted.replace(settings=Table(similarity.settings, wanted.settings)))
+    wanted = _joined(
+        ssim.beside_derivative(similarity, tangents).settings,
+        derivative.beside_derivative(errors, tangents),
+    )
+    value, *rest = TABLE.bind(wanted)
+    similarity, names = _parts(wanted)[0], wanted.settings.errors.metrics
     slopes, values = rest[: -len(names)], dict(zip(names, rest[-len(names) :], strict=True))
     others, changes = derivative.push(errors, tangents, values)
     return [value, *others], [*ssim.push(similarity, tangents, slopes), *changes]
@@ -100,7 +106,9 @@ def score(arguments: Arguments, names: tuple[str, ...]) -> Arrays:
     dispatch.check_call(similarity)
     if others:
         pointwise.check_call(errors)
-    rows, *rest = TABLE.bind(call) if others else ssim.VALUE.bind(similarity)
+    rows, *rest = (
+        TABLE.bind(_joined(similarity.settings, errors)) if others else ssim.VALUE.bind(similarity)
+    )
     values = dict(zip(others, rest, strict=True))
     for name in similar:
         values[name] = dispatch.finish(similarity.with_settings(exponents=EXPONENTS_OF[name]), rows)

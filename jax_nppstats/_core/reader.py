@@ -1,6 +1,7 @@
 """Applies `crop`, the bounds and `clip`, in plain JAX that XLA fuses with what follows."""
 
-from typing import Any, TypeVar
+from collections.abc import Callable
+from typing import Any, TypeAlias, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -11,6 +12,7 @@ from jax_nppstats._core.call import IMAGES, PER_PIXEL, Call
 from jax_nppstats._core.dtypes import convert
 
 AnyCall = TypeVar("AnyCall", bound=Call[Any])
+Clip: TypeAlias = Callable[[jax.Array, jax.Array, jax.Array], jax.Array]
 
 
 def cropped_size(call: Call[Any]) -> tuple[int, ...]:
@@ -39,12 +41,12 @@ def _from_bytes(levels: jax.Array, low: jax.Array, span: jax.Array) -> jax.Array
     return (levels * coarse + low) + levels * ((span - 255 * coarse) / 255)
 
 
-def _within_bounds(call: Call[Any], image: jax.Array) -> jax.Array:
+def _within_bounds(call: Call[Any], image: jax.Array, clip: Clip) -> jax.Array:
     dtype = exact_float(call)
     low, high, span = (call.operands[name].astype(dtype) for name in ("low", "high", "span"))
     if image.dtype == np.uint8 and call.dtype != np.uint8:
         return _from_bytes(image.astype(dtype), low, span)
-    return jnp.clip(convert(image, dtype), low, high) if call.reading.clip else image
+    return clip(convert(image, dtype), low, high) if call.reading.clip else image
 
 
 def uses_bounds(call: Call[Any]) -> bool:
@@ -62,12 +64,12 @@ def read_mask(call: AnyCall) -> AnyCall:
     return call.replace(operands=operands, stored=frozenset(stored))
 
 
-def read(call: AnyCall) -> AnyCall:
+def read(call: AnyCall, clip: Clip = jnp.clip) -> AnyCall:
     """The same call, on images that need no more cropping, scaling or clipping."""
     call = read_mask(call)
     if call.reading.crop:
         call = call.with_operands({k: _cropped(call, a) for k, a in call.named(*PER_PIXEL).items()})
     if uses_bounds(call):
         images = call.named(*IMAGES)
-        call = call.with_operands({k: _within_bounds(call, a) for k, a in images.items()})
+        call = call.with_operands({k: _within_bounds(call, a, clip) for k, a in images.items()})
     return call.with_reading(crop=(), clip=False)

@@ -5,6 +5,7 @@ import functools
 import jax
 import jax.numpy as jnp
 
+from jax_nppstats._core.dtypes import nan_where
 from jax_nppstats._core.primitive import inlined_jit, standard_promotion
 from jax_nppstats._core.reader import cropped_size
 from jax_nppstats._core.shapes import Shape, is_static
@@ -40,9 +41,10 @@ def _combine_scales(factors: jax.Array, exponents: tuple[float, ...]) -> jax.Arr
     for level, exponent in enumerate(exponents):
         factor = factors[..., level, :]
         product *= jnp.where(
-            factor <= 0, 0.0**exponent, jnp.where(factor <= 0, 1, factor) ** exponent
+            factor > 0, jnp.where(factor > 0, factor, 1) ** exponent, 0.0**exponent
         )
-    return product
+    # Apart, or a scale with no window under the mask would make the others' gradients NaN.
+    return nan_where(jnp.isnan(factors).any(-2), product)
 
 
 def finish(call: Similarity, result: jax.Array) -> jax.Array:

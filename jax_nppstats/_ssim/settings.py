@@ -4,6 +4,7 @@ import dataclasses
 from typing import TypeAlias
 
 import jax
+import jax.numpy as jnp
 
 from jax_nppstats._core import reader
 from jax_nppstats._core.call import IMAGES, PER_PIXEL, Call
@@ -20,6 +21,7 @@ class Settings:
       map: Whether an image's result is its map. Otherwise it has the shape (scales, channels): the
         mean SSIM of the coarsest scale, after the mean contrast and structure of each finer one.
       also_ssim: Whether a last row of that has the SSIM of the finest scale too.
+      also_errors: Whether the kernels add up pointwise errors too, for `compare`.
       varied: For a derivative, and the value beside one, the operands that it is taken by.
       has_slopes: Whether the value comes with its gradients by those, as they are read.
       summed: For each of `varied`, the batch axes that its gradient is summed over, from the last.
@@ -32,6 +34,7 @@ class Settings:
     exponents: tuple[float, ...] = ()
     map: bool = False
     also_ssim: bool = False
+    also_errors: bool = False
     varied: tuple[str, ...] = ()
     has_slopes: bool = False
     summed: tuple[Shape, ...] = ()
@@ -68,9 +71,14 @@ def select(call: Similarity) -> Similarity:
     return call.with_operands(operands).with_reading(channels=channels)
 
 
+def _clip(image: jax.Array, low: jax.Array, high: jax.Array) -> jax.Array:
+    """Not as a pointwise metric spells it, or XLA would store what their gradients share."""
+    return jnp.maximum(jnp.minimum(image, high), low)
+
+
 def read(call: Similarity) -> Similarity:
     """The same call on those channels, cropped, within the bounds and measured from black."""
-    call = select(reader.read(call))
+    call = select(reader.read(call, _clip))
     if call.reading.starts_at_zero:
         return call
     dtype, low = reader.exact_float(call), call.operands["low"]

@@ -47,16 +47,16 @@ class _Pyramid:
     """The call at each scale, whose images the forward kernel makes as it goes.
 
     Attributes:
-      made: What that kernel gave at each scale. At the finest, it also makes `extras`.
+      made: What that kernel gave at each scale.
     """
 
-    def __init__(self, call: Similarity, *extras: str) -> None:
+    def __init__(self, call: Similarity) -> None:
         self.countings, self.calls = Counting.at_each_scale(read(call)), [select(call)]
         self.made: list[kernels.Made] = []
-        extras += ("sums",) * call.settings.also_ssim
+        extras = ["sums"] * call.settings.also_ssim + ["errors"] * call.settings.also_errors
         for coarser in self.countings[1:]:
             self.made.append(kernels.forward(self.calls[-1], "halves", *extras))
-            means, extras = self.made[-1]["halves"][1:], ()
+            means, extras = self.made[-1]["halves"][1:], []
             self.calls.append(
                 kernels.of_means(self.calls[-1], means, mask=coarser.keep, weights=coarser.weights)
             )
@@ -76,13 +76,13 @@ def _backward(call: Similarity, *extras: str) -> kernels.Made:
     return _kernels_for(call).backward(ordered, len(varied), *extras)
 
 
-def scores(call: Similarity, *extras: str) -> tuple[list[jax.Array], kernels.Made]:
+def scores(call: Similarity) -> tuple[list[jax.Array], kernels.Made]:
     """The primitive's results, and what the kernel made at the finest scale."""
     if not call.settings.has_slopes:
-        pyramid = _Pyramid(call, *extras)
+        pyramid = _Pyramid(call)
         return [pyramid.scores()], pyramid.made[0]
     (counting,) = Counting.at_each_scale(read(call))
-    made = _backward(select(call), *extras)
+    made = _backward(select(call), *["errors"] * call.settings.also_errors)
     score = counting.mean(made["sums"][0])
     share = counting.share(jnp.ones_like(score, jnp.float32))
     return [score[..., None, :], *(share * slopes for slopes in made["gradients"])], made
