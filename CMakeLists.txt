@@ -23,12 +23,15 @@ if(toolkit AND EXISTS "${toolkit}/bin/nvcc")
 endif()
 
 # Machine code for every generation from Turing on, because a driver cannot compile the PTX of a
-# newer toolkit than its own. The PTX is for GPUs to come.
+# newer toolkit than its own. Hopper's PTX serves the later ones, which spares most of their compile
+# time, and is kept for GPUs to come.
 if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
-  set(CMAKE_CUDA_ARCHITECTURES 75-real 80-real 90 100-real 120-real)
+  set(CMAKE_CUDA_ARCHITECTURES 75-real 80-real)
+  set(from_hopper "compute_90,sm_90,sm_100,sm_120")
   if(CMAKE_SYSTEM_PROCESSOR STREQUAL "aarch64")
-    list(APPEND CMAKE_CUDA_ARCHITECTURES 110-real)
+    string(APPEND from_hopper ",sm_110")
   endif()
+  add_compile_options("$<$<COMPILE_LANGUAGE:CUDA>:--generate-code=arch=compute_90,code=[${from_hopper}]>")
 endif()
 set(CMAKE_CXX_STANDARD 17)
 set(CMAKE_CUDA_STANDARD 17)
