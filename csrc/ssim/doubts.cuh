@@ -14,7 +14,9 @@ class Doubts {
     for (int k = threadIdx.x; k <= block.steps + 1; k += blockDim.x) header().doubts[k] = k == 0;
   }
 
-  __device__ static void mark(int step) { atomicOr(header().doubts + step + 1, 1); }
+  __device__ static void mark(int step) {
+    if (step >= 0) atomicOr(header().doubts + step + 1, 1);
+  }
 
   // A step's sum waits for the next, since a vote at the barrier would hold up every warp.
   __device__ void add(int step, Sum sum) {
