@@ -50,7 +50,7 @@ endfunction()
 
 # Two modules, so that the kernels load whatever happens to NPP.
 file(GLOB_RECURSE kernel_sources CONFIGURE_DEPENDS csrc/*.cc csrc/*.cu)
-file(GLOB npp_sources CONFIGURE_DEPENDS csrc/npp/*.cc)
+file(GLOB npp_sources CONFIGURE_DEPENDS csrc/npp/*.cc csrc/npp/*.cu)
 list(REMOVE_ITEM kernel_sources ${npp_sources})
 add_extension(_native ${kernel_sources})
 add_extension(_native_npp ${npp_sources} csrc/device_check.cu)

@@ -1,5 +1,7 @@
 """The pointwise metrics in float64 NumPy, sharing no code with the package."""
 
+import re
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -148,7 +150,8 @@ def check(backend, x, ref, names=METRICS, mask=None, data_range=255, alone=False
     results = run(x, ref, mask, data_range)
     assert set(results) == set(names)
     for name, actual in results.items():
-        wanted = expected(name, x, ref, mask=mask, data_range=data_range, **options)
+        span = 255 if data_range is None else data_range
+        wanted = expected(name, x, ref, mask=mask, data_range=span, **options)
         assert_close(name, actual, wanted)
 
 
@@ -166,3 +169,7 @@ def finite_differences(function, point, step):
 
 def cuda_text(function, *arguments):
     return jax.jit(function).trace(*arguments).lower(lowering_platforms=("cuda",)).as_text()
+
+
+def npp_symbols(function, *arguments):
+    return set(re.findall(r"nppi\w+_Ctx", cuda_text(function, *arguments)))

@@ -7,7 +7,7 @@ import re
 import jax
 import numpy as np
 import pytest
-from reference import assert_close, call, cuda_text, expected, random_images
+from reference import assert_close, call, cuda_text, expected, npp_symbols, random_images
 
 import jax_nppstats as nps
 from jax_nppstats._core import extension
@@ -45,10 +45,6 @@ def symbol(family, kind, layout):
     return f"nppi{family}_{kind}_{layout}_Ctx"
 
 
-def symbols_in(function, *arguments):
-    return set(re.findall(r"nppi\w+_Ctx", cuda_text(function, *arguments)))
-
-
 def cases(rng, kind, layout, size):
     """For each family that has this type and layout: its name, the public call, and the truth."""
     shape = (7, *size, int(re.search(r"\d", layout)[0]))
@@ -65,7 +61,7 @@ def cases(rng, kind, layout, size):
 
 def test_the_extension_binds_these_functions():
     assert len(ROWS) == 395 + len(FAULTY)
-    bound = {s for s in extension.npp().symbols() if not re.search("SSIM|Quality", s)}
+    bound = {s for s in extension.npp().symbols() if not re.search("SSIM|Quality|Batch", s)}
     assert bound == {symbol(*row) for row in ROWS if row not in FAULTY}
 
 
@@ -74,30 +70,37 @@ def test_a_matching_call_lowers_to_its_function(rng, kind, layout):
     with jax.enable_x64(kind == "64f"):
         for family, run, images, _ in cases(rng, kind, layout, (5, 7)):
             called = "C4R" if (family, kind, layout) in FAULTY else layout
-            assert symbol(family, kind, called) in symbols_in(run, *images)
+            lone = jax.tree.map(lambda image: image[0], images)
+            assert symbol(family, kind, called) in npp_symbols(run, *lone)
 
 
 @pytest.mark.gpu
 @GROUPS
 @pytest.mark.parametrize("size", [(1, 1), (131, 257)])
-def test_each_function_matches_the_reference(rng, kind, layout, size):
+def test_each_function_matches_the_reference(rng, monkeypatch, kind, layout, size):
+    """XLA captures the calls on single pixels, and the handler replays the others itself."""
+    monkeypatch.setattr(npp_call, "LEAST_BATCH", np.inf)
     families, runs, images, truths = zip(*cases(rng, kind, layout, size), strict=True)
+    options = {"xla_gpu_graph_min_graph_size": 1 if size == (1, 1) else 1000}
+    program = jax.jit(lambda *images: [run(*images) for run in runs], compiler_options=options)
     with jax.enable_x64(kind == "64f"):
-        results = jax.jit(lambda *images: [run(*images) for run in runs])(*images[0])
-    for family, result, truth in zip(families, results, truths, strict=True):
-        assert_close(NAMES[family], result, truth)
+        stored = jax.device_put(images[0])
+        repeats = [jax.device_get(program(*stored)) for _ in range(10)]
+    for family, first, last, truth in zip(families, repeats[0], repeats[-1], truths, strict=True):
+        assert_close(NAMES[family], first, truth)
+        assert first.tobytes() == last.tobytes(), family
 
 
 def test_npps_psnr_serves_only_the_default_range():
     x = np.zeros((4, 4), np.uint8)
     ranged = functools.partial(nps.psnr, data_range=100, backend="npp")
-    assert symbols_in(ranged, x, x) == {"nppiMSE_8u_C1R_Ctx"}
+    assert npp_symbols(ranged, x, x) == {"nppiMSE_8u_C1R_Ctx"}
 
 
 def test_scratch_does_not_grow_with_the_batch():
     def scratch(batch):
         x = jax.ShapeDtypeStruct((batch, 127, 64, 3), np.uint8)
-        text = cuda_text(functools.partial(nps.norm_diff, backend="npp"), x, x)
+        text = cuda_text(functools.partial(nps.norm_diff, ord=1, backend="npp"), x, x)
         return re.search(r"-> \(tensor<\w+xf64>, (tensor<\w+xui8>)\)", text)[1]
 
     assert scratch(16) == scratch(5000)

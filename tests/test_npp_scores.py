@@ -24,7 +24,9 @@ NOISY = np.clip(PHOTO + np.random.default_rng(0).normal(0, 15, PHOTO.shape), 0, 
         ("ssim", "uint8", 1, "SSIM_8u_C1R"),
         ("ssim", "uint8", 3, "SSIM_8u_C3R"),
         ("ms_ssim", "uint8", 3, "MSSSIM_8u_C1R"),
-        ("wms_ssim", "uint8", 2, "WMSSSIM_8u_C1R"),
+        ("ssim", "uint8", 4, "SSIMBatch_8u_C1R"),
+        ("wms_ssim", "uint8", 1, "WMSSSIM_8u_C1R"),
+        ("wms_ssim", "uint8", 2, "WMSSSIMBatch_8u_C1R"),
         ("wms_ssim", "uint8", 3, "WMSSSIM_8u_C3R"),
     ],
 )
@@ -98,12 +100,27 @@ def test_batches_and_layouts_agree(name):
 
 
 @pytest.mark.gpu
+@pytest.mark.parametrize("name", ["ssim", "wms_ssim"])
+@pytest.mark.parametrize(
+    "shape", [(16, 16, 1), (17, 45, 3), (299, 451, 1), (601, 803, 3), (1080, 1920, 3)], ids=str
+)
+def test_batch_functions_agree_with_single_calls_at_the_extremes(rng, name, shape):
+    photo, noisy = (np.resize(image, shape) for image in (PHOTO, NOISY))
+    black, white = np.zeros(shape, np.uint8), np.full(shape, 255, np.uint8)
+    speckle = 255 * rng.integers(0, 2, shape, np.uint8)
+    pairs = [(noisy, photo), (photo, photo), (black, black), (black, white), (speckle, ~speckle)]
+    score = getattr(nps.npp, name)
+    batched = jax.vmap(score)(*np.stack(pairs, 1))
+    np.testing.assert_allclose(batched, [score(*pair) for pair in pairs], atol=1e-5)
+
+
+@pytest.mark.gpu
 @pytest.mark.parametrize(
     ("name", "side"), [("quality_index", 2), ("ssim", 1), ("ms_ssim", 176), ("wms_ssim", 16)]
 )
 def test_the_smallest_images(name, side):
-    x = NOISY[:side, :side]
-    np.testing.assert_allclose(getattr(nps.npp, name)(x, x), 1, atol=1e-4)
+    for x in (NOISY[:side, :side], np.stack([NOISY, PHOTO])[:, :side, :side]):
+        np.testing.assert_allclose(getattr(nps.npp, name)(x, x), 1, atol=1e-4)
 
 
 def test_errors():

@@ -19,6 +19,7 @@ HUGE = pytest.mark.parametrize(
 )
 PROGRAMS = {
     "npp": functools.partial(nps.norm_rel, per_channel=True, backend="npp"),
+    "npp batch": lambda *a: nps.mse(*((255 * x).astype("uint8") for x in a), backend="npp"),
     "fused": functools.partial(nps.norm_rel, per_channel=True, backend="fused"),
     "columns": lambda *a: nps.mse(
         *(x.swapaxes(-1, -2) for x in a), per_channel=True, channel_axis=-1
@@ -104,8 +105,9 @@ def test_threads_and_graph_replay_give_the_same_bits(rng, name, captured):
         ]
 
     alone = list(map(runner(1000), pairs))
+    repeats = 12  # Enough for NPP's handler to replay graphs of its own.
     with concurrent.futures.ThreadPoolExecutor(8) as pool:
-        assert list(pool.map(runner(1 if captured else 1000), pairs * 5)) == alone * 5
+        assert list(pool.map(runner(1 if captured else 1000), pairs * repeats)) == alone * repeats
 
 
 def test_a_failure_names_the_function_and_spoils_no_later_call():

@@ -1,7 +1,6 @@
 #include "npp/functions.h"
 
 #include <nppcore.h>
-#include <nppi_statistics_functions.h>
 
 #include <algorithm>
 #include <stdexcept>
@@ -26,9 +25,9 @@ template <auto function, class T, class Result, int images, Masking masking>
 NppStatus invoke(const Arguments& a) {
   return std::apply(
       function,
-      std::tuple_cat(only_if<images == 2>(static_cast<const T*>(a.x), a.step),
-                     std::tuple(static_cast<const T*>(a.ref), a.step),
-                     only_if<masking != Masking::kNone>(a.mask, a.size.width), std::tuple(a.size),
+      std::tuple_cat(only_if<images == 2>(reinterpret_cast<const T*>(a.at.x), a.step),
+                     std::tuple(reinterpret_cast<const T*>(a.at.ref), a.step),
+                     only_if<masking != Masking::kNone>(a.at.mask, a.mask_step), std::tuple(a.size),
                      only_if<masking == Masking::kMaskAndChannel>(a.channel_of_interest),
                      std::tuple(static_cast<Result*>(a.result), a.scratch, a.context)));
 }
@@ -40,7 +39,11 @@ NppStatus invoke(const Arguments& a) {
   {"nppi" #name "_" #type "_" #layout "_Ctx", images, Masking::masking, channels,             \
    sizeof(Npp##type), results * sizeof(Result),                                               \
    invoke<nppi##name##_##type##_##layout##_Ctx, Npp##type, Result, images, Masking::masking>, \
-   nppi##stem##GetBufferHostSize_##type##_##layout##_Ctx}
+   nullptr, nppi##stem##GetBufferHostSize_##type##_##layout##_Ctx}
+#define BATCH_ROW(name, channels)                                                             \
+  {"nppi" #name "Batch_8u_C" #channels "R_Ctx", 2, Masking::kNone, channels, sizeof(Npp8u),   \
+   channels * sizeof(Npp32f), nullptr, nppi##name##Batch_8u_C##channels##R_Ctx,               \
+   nppi##name##BatchGetBufferHostSize_8u_C##channels##R_Ctx}
 
 #define GREY(t, ...) ROW(t, C1R, kNone, 1, 1, __VA_ARGS__)
 #define GREY_OR_RGB(t, ...) GREY(t, __VA_ARGS__), ROW(t, C3R, kNone, 3, 3, __VA_ARGS__)
@@ -60,6 +63,7 @@ NppStatus invoke(const Arguments& a) {
 #define ERROR(f)                                                                         \
   POOLED(8u, f), POOLED(8s, f), POOLED(16u, f), POOLED(16s, f), POOLED(16sc, f),         \
   POOLED(32u, f), POOLED(32s, f), POOLED(32sc, f), POOLED(32f, f), POOLED(32fc, f), POOLED(64f, f)
+#define BATCH(name) BATCH_ROW(name, 1), BATCH_ROW(name, 3)
 #define QUALITY_INDEX(t) GREY(t, QualityIndex, QualityIndex, 2, Npp32f)
 
 // The quality index has its result's type in its name too.
@@ -78,6 +82,7 @@ constexpr Function kFunctions[] = {
     GREY_OR_RGB(8u, MSE, MSE, 2, Npp32f), GREY_OR_RGB(8u, PSNR, PSNR, 2, Npp32f),
     GREY_OR_RGB(8u, SSIM, SSIM, 2, Npp32f), GREY_OR_RGB(8u, WMSSSIM, WMSSSIM, 2, Npp32f),
     GREY(8u, MSSSIM, MSSSIM, 2, Npp32f),
+    BATCH(MSE), BATCH(PSNR), BATCH(SSIM), BATCH(WMSSSIM),
     // The forms for several channels are wrong.
     QUALITY_INDEX(8u32f), QUALITY_INDEX(16u32f), QUALITY_INDEX(32f),
 };
@@ -101,10 +106,17 @@ void Function::call(const Arguments& arguments) const {
                 arguments.context.hStream);
 }
 
+void Function::call(const Descriptors& lists, NppiSize size, void* results,
+                    const NppStreamContext& context) const {
+  check(invoke_batch(lists.x, lists.ref, lists.count, size, static_cast<Npp32f*>(results),
+                     lists.buffers, context),
+        "", symbol);
+}
+
 size_t Function::scratch_bytes(NppiSize size, const NppStreamContext& context) const {
   size_t bytes = 0;
   check(query_scratch(size, &bytes, context), "the scratch query of ", symbol);
-  return bytes;
+  return bytes + (takes_batch() ? kDescriptorBytes : 0);
 }
 
 const Function& find(std::string_view symbol) {

@@ -10,6 +10,7 @@ NB_MODULE(_native_npp, module) {
 
   define_module(module,
                 {{"nppstats_npp", NppHandler}, {"nppstats_npp_uncaptured", NppUncapturedHandler}});
+  module.attr("MOST_BATCH_PLANES") = npp::kMostPlanes;
   module.def("version", &npp::version);
   module.def("symbols", &npp::symbols);
   module.def("scratch_bytes", [](std::string_view symbol, int height, int width, int processors,

@@ -47,6 +47,16 @@ Device& own_device() {
   return devices.try_emplace(id, id).first->second;
 }
 
+template <class Action>
+std::exception_ptr failure_of(Action action) {
+  try {
+    action();
+    return nullptr;
+  } catch (...) {
+    return std::current_exception();
+  }
+}
+
 // Events are recorded anew for each use; a wait keeps to the record that came before it.
 void fork_and_join(cudaStream_t origin, cudaEvent_t event,
                    const std::vector<NppStreamContext>& contexts, const Work& work) {
@@ -56,12 +66,7 @@ void fork_and_join(cudaStream_t origin, cudaEvent_t event,
     if (context.hStream != origin) NPPSTATS_CUDA(cudaStreamWaitEvent, context.hStream, event);
   }
 
-  std::exception_ptr failure;
-  try {
-    work(contexts);
-  } catch (...) {
-    failure = std::current_exception();
-  }
+  const std::exception_ptr failure = failure_of([&] { work(contexts); });
 
   for (const NppStreamContext& context : contexts) {
     if (context.hStream == origin) continue;
@@ -81,20 +86,34 @@ NppStreamContext context_of_size(int processors, int threads_per_processor) {
   return context;
 }
 
+NppStreamContext context_on(cudaStream_t stream) {
+  NppStreamContext context = own_device().context;
+  context.hStream = stream;
+  return context;
+}
+
 void run_on_side_streams(cudaStream_t origin, int count, const Work& work) {
   Device& device = own_device();
-  std::vector<NppStreamContext> contexts(count, device.context);
-  contexts[0].hStream = origin;
+  std::vector<NppStreamContext> contexts(count, context_on(origin));
   for (int k = 1; k < count; ++k) contexts[k].hStream = device.side_stream(k - 1);
   fork_and_join(origin, device.event, contexts, work);
 }
 
+std::shared_ptr<CUgraph_st> capture_side_streams(int count, const Work& work) {
+  const cudaStream_t origin = own_device().side_stream(count - 1);
+  NPPSTATS_CUDA(cudaStreamBeginCapture, origin, cudaStreamCaptureModeThreadLocal);
+  const std::exception_ptr failure = failure_of([&] { run_on_side_streams(origin, count, work); });
+  cudaGraph_t graph;
+  NPPSTATS_CUDA(cudaStreamEndCapture, origin, &graph);
+  const std::shared_ptr<CUgraph_st> owned(graph, cudaGraphDestroy);
+  if (failure) std::rethrow_exception(failure);
+  return owned;
+}
+
 void run_on_default_stream(cudaStream_t origin, const Work& work) {
-  Device& device = own_device();
-  NppStreamContext context = device.context;
-  context.hStream = nullptr;
+  NppStreamContext context = context_on(nullptr);
   context.nStreamFlags = cudaStreamDefault;
-  fork_and_join(origin, device.event, {context}, work);
+  fork_and_join(origin, own_device().event, {context}, work);
 }
 
 }  // namespace nppstats::npp

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from jax_nppstats._core.dtypes import convert
 from jax_nppstats._core.shapes import is_static, take
 from jax_nppstats._npp import plan as npp_plan
-from jax_nppstats._npp.call import call_npp
+from jax_nppstats._npp.call import NO_CROP, call_npp
 from jax_nppstats._npp.plan import Function, View
 from jax_nppstats._pointwise.comparison import WHOLE_PIXELS_ONLY, Comparison
 from jax_nppstats._pointwise.metrics import METRICS
@@ -42,7 +42,8 @@ def _of_same_meaning(call: Comparison, name: str) -> Function | None:
     family = npp_plan.SAME_MEANING.get(name)
     # Quotients and logarithms of single channels cannot be pooled.
     pools = not call.reading.per_channel and len(call.channels) > 1
-    if family == "PSNR" and (pools or "span" in call.operands):
+    # Other metrics can share the MSE.
+    if family == "PSNR" and (pools or "span" in call.operands or len(call.settings.metrics) > 1):
         family = "MSE"
     if family is None or (pools and family.startswith("NormRel")):
         return None
@@ -98,30 +99,33 @@ def _operand(call: Comparison, view: View, image: jax.Array) -> jax.Array:
     if view.copy == "components" and not layout.pairs:
         image = jnp.stack([image.real, image.imag], -1)
     pairs = layout.pairs and view.copy != "components"
-    shape = (*view.shape[:3], view.shape[3] * (1 + pairs))
+    shape = (*view.stored_shape[:3], view.shape[3] * (1 + pairs))
     return convert(image, view.dtype).reshape(image.shape[: call.batch_rank] + shape)
 
 
 def _run(call: Comparison, functions: Iterable[Function]) -> dict[Function, jax.Array]:
-    """One custom call for each view. The last axis of a result has the wanted channels."""
+    """One custom call for each view and kind. The last axis of a result has the wanted channels."""
     by_view = collections.defaultdict(list)
     for function in dict.fromkeys(functions):
-        by_view[function.view].append(function)
+        by_view[function.view, function.takes_batch].append(function)
     results = {}
-    for view, group in by_view.items():
-        operands = [_operand(call, view, image) for image in call.images]
+    for (view, _), group in by_view.items():
+        source = call.uncropped if call.uncropped and view.crop != NO_CROP else call
+        operands = [_operand(source, view, image) for image in source.images]
         if view.against_zero:
             ref = operands[-1]
             operands = [jnp.zeros((1,) * call.batch_rank + ref.shape[-4:], ref.dtype), ref]
-        if view.masked and call.mask is not None:
-            operands.append(call.mask.reshape(call.mask.shape[:-3] + view.shape[1:3]))
+        if view.masked and source.mask is not None:
+            operands.append(source.mask.reshape(source.mask.shape[:-3] + view.stored_shape[1:3]))
         types = {
             r.symbol: jax.ShapeDtypeStruct(
                 (r.values,), jnp.float32 if r.family in ("MSE", "PSNR") else jnp.float64
             )
             for r in group
         }
-        outputs = call_npp(types, operands, call.batch_rank, view.parts, masked=view.masked)
+        outputs = call_npp(
+            types, operands, call.batch_rank, view.parts, view.masked, crop=view.crop
+        )
         for function, output in zip(group, outputs, strict=True):
             values = output.astype(jnp.float64)
             values = values.reshape(*values.shape[:-2], len(view.parts) * function.values)

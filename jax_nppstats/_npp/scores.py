@@ -12,7 +12,7 @@ from jax_nppstats._core.primitive import Operation, inlined_jit
 from jax_nppstats._core.shapes import is_static
 from jax_nppstats._inputs.check import check
 from jax_nppstats._inputs.options import Arguments, ChannelAxis, parse
-from jax_nppstats._npp.call import MAX_ROWS, call_npp
+from jax_nppstats._npp.call import MAX_ROWS, call_npp, is_batch
 
 
 class _Family(NamedTuple):
@@ -21,17 +21,21 @@ class _Family(NamedTuple):
     minimum_side: int
     takes_rgb: bool
     most_pixels: int = MAX_ROWS**2
+    most_batch_pixels: int = 0  # In each image given to its batch function, if it has one.
 
 
 _MULTI_SCALE_PIXELS = 10**9  # NPP's scratch size wraps at 2^30, counting its own padding.
+_DESCRIBABLE_PIXELS = 10**8  # A descriptor has an int for the scratch, at 20 bytes an RGB pixel.
 _FAMILIES = {
     # NPP's quality index of several channels is wrong.
     "quality_index": _Family(
         "QualityIndex", {"uint8": "8u32f", "uint16": "16u32f", "float32": "32f"}, 1, False
     ),
-    "ssim": _Family("SSIM", {"uint8": "8u"}, 1, True),
+    "ssim": _Family("SSIM", {"uint8": "8u"}, 1, True, most_batch_pixels=MAX_ROWS**2),
     "ms_ssim": _Family("MSSSIM", {"uint8": "8u"}, 176, False, _MULTI_SCALE_PIXELS),
-    "wms_ssim": _Family("WMSSSIM", {"uint8": "8u"}, 16, True, _MULTI_SCALE_PIXELS),
+    "wms_ssim": _Family(
+        "WMSSSIM", {"uint8": "8u"}, 16, True, _MULTI_SCALE_PIXELS, _DESCRIBABLE_PIXELS
+    ),
 }
 
 
@@ -51,9 +55,11 @@ def _compute(call: Call[str]) -> list[jax.Array]:
         images = [image[..., None, :, :, :] for image in images]
     else:
         images = [jnp.moveaxis(image, layout.channel_axis, -3)[..., None] for image in images]
-    symbol = f"nppi{family.name}_{family.types[images[0].dtype.name]}_C{together}R_Ctx"
-    functions = {symbol: jax.ShapeDtypeStruct((together,), jnp.float32)}
     planes = tuple(range(layout.channels // together))
+    takes_batch = layout.pixels <= family.most_batch_pixels and is_batch(call.batch, len(planes))
+    kind = family.types[images[0].dtype.name]
+    symbol = f"nppi{family.name}{'Batch' * takes_batch}_{kind}_C{together}R_Ctx"
+    functions = {symbol: jax.ShapeDtypeStruct((together,), jnp.float32)}
     (scores,) = call_npp(functions, images, call.batch_rank, planes, concurrent=False)
     return [scores.reshape(*scores.shape[:-2], layout.channels)]
 

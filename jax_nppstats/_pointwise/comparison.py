@@ -42,10 +42,26 @@ class Settings:
         return tuple(statistic for statistic in self.needed if statistic != COUNT)
 
 
+@dataclasses.dataclass(frozen=True)
 class Comparison(Call[Settings]):
+    """
+    Attributes:
+      uncropped: The call as it came, if the crop of an image or of rays is all that reading did.
+    """
+
+    uncropped: "Comparison | None" = None
+
     @classmethod
     def read(cls, call: Call[Settings]) -> "Comparison":
         return reader.read(cls(**vars(call)))
+
+    @classmethod
+    def for_backends(cls, call: Call[Settings]) -> "Comparison":
+        prepared, crop = cls.read(call).in_rows(), call.reading.crop
+        if len(crop) not in (1, 2) or reader.uses_bounds(call):
+            return prepared
+        uncropped = reader.read_mask(cls(**vars(call))).in_rows()
+        return prepared.replace(uncropped=uncropped.with_reading(crop=((0, 0), *crop)[-2:]))
 
     def in_rows(self) -> "Comparison":
         """With two spatial axes, which the mask and the weights have in full."""

@@ -15,7 +15,7 @@ from jax_nppstats._pointwise.comparison import Comparison, Settings
 from jax_nppstats._pointwise.metrics import METRICS
 
 _FAMILY = Family(
-    lambda call: Comparison.read(call).in_rows(),
+    Comparison.for_backends,
     {
         # NPP would be preferred within 3% of the fastest, but no measured case has it that close.
         "npp": Backend(npp.compute, npp.refusal),
