@@ -13,6 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 
 SLOW_SECONDS = 0.2  # From here on, one call is timed and no more.
+WARM_CALLS = 8  # After these, the `npp` backend replays a graph.
 Times = dict[str, float]
 
 
@@ -34,6 +35,9 @@ class Timer:
         """Returns the time of a call, roughly."""
         self.mean_seconds(1)
         one = self.mean_seconds(1)
+        if one < SLOW_SECONDS:
+            self.mean_seconds(WARM_CALLS)
+            one = self.mean_seconds(1)
         return self.mean_seconds(20) if one < round_seconds / 20 else one
 
 

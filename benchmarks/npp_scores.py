@@ -1,13 +1,13 @@
-"""`nps.npp` beside the nearest thing in plain JAX. Only the quality index has the same formula."""
+"""`nps.npp` beside a loop of NPP calls, and beside the nearest thing in plain JAX."""
 
 import dataclasses
 import functools
-from collections.abc import Callable
 
 import dm_pix
 import jax
 import jnp_peers
 from harness import Race, Times, describe, duel, run, spec, table
+from npp_batches import HD, MANY, image_by_image
 
 import jax_nppstats as nps
 
@@ -18,6 +18,7 @@ PEERS = {
     "wms_ssim": jnp_peers.ms_ssim,
 }
 SHAPES = [(1, 1009, 1013, 3), (31, 251, 257, 1)]
+WITH_BATCH_FUNCTION = ("ssim", "wms_ssim")
 
 
 def _alike(x: jax.Array, noise: jax.Array) -> list[jax.Array]:
@@ -25,16 +26,24 @@ def _alike(x: jax.Array, noise: jax.Array) -> list[jax.Array]:
     return [x, x - x // 16 + noise // 16]
 
 
-def race(name: str, peer: Callable[..., jax.Array], shape: tuple[int, ...]) -> Race:
-    functions = {
-        "ours": functools.partial(getattr(nps.npp, name), channel_axis=-1),
-        "peer": lambda x, ref: peer(x / 255, ref / 255),
-    }
-    label = f"`npp.{name}`, {describe(shape, 'uint8')}"
-    return dataclasses.replace(duel(label, [spec(shape, "uint8")] * 2, functions), prepare=_alike)
+def race(name: str, shape: tuple[int, ...]) -> Race:
+    inputs = [spec(shape, "uint8")] * 2
+    score = functools.partial(getattr(nps.npp, name), channel_axis=-1)
+    functions = {"ours": score}
+    if shape in SHAPES:
+        functions["peer"] = lambda x, ref: PEERS[name](x / 255, ref / 255)
+    contest = duel(f"`npp.{name}`, {describe(shape, 'uint8')}", inputs, functions)
+    if name in WITH_BATCH_FUNCTION and shape[0] > 1:
+        with image_by_image():
+            contest.programs["loop"] = jax.jit(lambda x, ref: score(x, ref)).lower(*inputs)
+    return dataclasses.replace(contest, prepare=_alike)
 
 
 def measure() -> tuple[dict[str, str], dict[str, Times]]:
-    times = run([race(name, peer, shape) for name, peer in PEERS.items() for shape in SHAPES])
-    rows = [[label, t["ours"], t["peer"]] for label, t in times]
-    return {"npp-scores": table(["Job", "NPP", "Plain JAX"], rows)}, {}
+    races = [
+        race(name, shape)
+        for name in PEERS
+        for shape in SHAPES + [HD, MANY] * (name in WITH_BATCH_FUNCTION)
+    ]
+    rows = [[label, t["ours"], t.get("loop"), t.get("peer")] for label, t in run(races)]
+    return {"npp-scores": table(["Job", "Ours", "NPP loop", "Plain JAX"], rows)}, {}

@@ -1,4 +1,4 @@
-"""The pointwise metrics on each backend, beside the memory limit, NPP alone and `jax.numpy`."""
+"""The pointwise metrics on each backend, beside the memory limit and `jax.numpy`."""
 
 import contextlib
 import dataclasses
@@ -6,7 +6,6 @@ import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
-from unittest import mock
 
 import jax
 import jnp_peers
@@ -15,7 +14,6 @@ import reference
 from harness import Race, Times, describe, duel, read_limit, run, spec, table, with_gradient
 
 import jax_nppstats as nps
-from jax_nppstats._npp import call as npp_call
 
 SIX = tuple(f"norm_{kind}_{order}" for kind in ("diff", "rel") for order in ("l1", "l2", "inf"))
 HD, SMALL, TINY = (32, 1080, 1920, 3), (1024, 224, 224, 3), (50_000, 32, 32, 3)
@@ -63,7 +61,6 @@ def case(metric: str, dtype: str, shape: tuple[int, ...], traits: str = "") -> C
     return Case(SIX if metric == "six" else (metric,), dtype, shape, traits)
 
 
-TINY_MSE = case("mse", "uint8", TINY)
 CASES = [
     *(case("mse", dtype, HD) for dtype in ("uint8", "int16", "bfloat16", "float32")),
     *(case("mse", "uint8", shape) for shape in (ODD, (900, 224, 224, 3), TINY)),
@@ -110,7 +107,7 @@ CPU_CASES = [
 ]
 
 
-def _checker(case: Case) -> Callable[[str, Sequence[jax.Array], Any], None]:
+def checker(case: Case) -> Callable[[str, Sequence[jax.Array], Any], None]:
     """Compares the last image's results with float64 NumPy."""
     truths: dict[str, np.ndarray] = {}
 
@@ -127,15 +124,13 @@ def _checker(case: Case) -> Callable[[str, Sequence[jax.Array], Any], None]:
     return check
 
 
-def race(case: Case, backends: Sequence[str] = ("auto", "fused", "npp", "xla", "loop")) -> Race:
+def race(case: Case, backends: Sequence[str] = ("auto", "fused", "npp", "xla")) -> Race:
     programs = {name: jax.jit(peer).lower(*case.inputs) for name, peer in case.peers().items()}
     for name in backends:
-        if name in ("npp", "loop") and case.shape[0] > 10_000 and case != TINY_MSE:
+        if name == "npp" and case.shape[0] > 10_000 and case.metrics != ("mse",):
             continue  # Seconds for each call, and nothing new to learn from them.
-        score = functools.partial(case.ours, "npp" if name == "loop" else name)
-        streams = 1 if name == "loop" else npp_call.STREAMS
-        with mock.patch.object(npp_call, "STREAMS", streams), contextlib.suppress(ValueError):
-            programs[name] = jax.jit(score).lower(*case.inputs)  # A backend may refuse a case.
+        with contextlib.suppress(ValueError):  # A backend may refuse a case.
+            programs[name] = jax.jit(functools.partial(case.ours, name)).lower(*case.inputs)
     read = case.inputs[case.metrics[0] in reference.NORMS :]
     size = sum(math.prod(s.shape) * s.dtype.itemsize for s in read)
     # Smaller inputs stay in the cache, and their time is that of the call.
@@ -144,7 +139,7 @@ def race(case: Case, backends: Sequence[str] = ("auto", "fused", "npp", "xla", "
         case.label,
         case.inputs,
         programs,
-        _checker(case),
+        checker(case),
         lambda _: {"limit": read_limit(size)} if limited else {},
     )
 
@@ -191,7 +186,6 @@ def measure() -> tuple[dict[str, str], dict[str, Times]]:
                 "`fused`",
                 "`npp`",
                 "`xla`",
-                "NPP loop",
                 "Expert jnp",
                 "Plain jnp",
             ],
@@ -199,7 +193,7 @@ def measure() -> tuple[dict[str, str], dict[str, Times]]:
                 [
                     *(label, t.get("limit"), t["auto"]),
                     f"{t['limit'] / t['auto']:.0%}" if "limit" in t else None,
-                    *map(t.get, ("fused", "npp", "xla", "loop")),
+                    *map(t.get, ("fused", "npp", "xla")),
                     *(_expert(t), t["plain"]),
                 ]
                 for label, t in gpu.items()
@@ -227,7 +221,6 @@ def measure() -> tuple[dict[str, str], dict[str, Times]]:
             "jax-nppstats": (t := gpu[c.label])["auto"],
             "expert jnp": _expert(t),
             "plain jnp": t["plain"],
-            "NPP loop": t["loop"],
         }
         for c in headline
     }

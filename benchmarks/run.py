@@ -13,6 +13,7 @@ import sys
 ROOT = pathlib.Path(__file__).parent.parent
 SUITES = [
     "steps",
+    "npp_batches",
     "pointwise",
     "similarity",
     "ssim_options",
