@@ -23,15 +23,19 @@ if(toolkit AND EXISTS "${toolkit}/bin/nvcc")
 endif()
 
 # Machine code for every generation from Turing on, because a driver cannot compile the PTX of a
-# newer toolkit than its own. Hopper's PTX serves the later ones, which spares most of their compile
-# time, and is kept for GPUs to come.
+# newer toolkit than its own. Making PTX takes most of the compile time, so Ampere's serves the later
+# generations, and is kept for GPUs to come. Only two files have instructions to gain from Hopper's.
 if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
-  set(CMAKE_CUDA_ARCHITECTURES 75-real 80-real)
-  set(from_hopper "compute_90,sm_90,sm_100,sm_120")
+  set(CMAKE_CUDA_ARCHITECTURES 75-real)
+  set(later "sm_90,sm_100,sm_120")
   if(CMAKE_SYSTEM_PROCESSOR STREQUAL "aarch64")
-    string(APPEND from_hopper ",sm_110")
+    string(APPEND later ",sm_110")
   endif()
-  add_compile_options("$<$<COMPILE_LANGUAGE:CUDA>:--generate-code=arch=compute_90,code=[${from_hopper}]>")
+  file(GLOB_RECURSE device_sources CONFIGURE_DEPENDS csrc/*.cu)
+  set_property(SOURCE ${device_sources} PROPERTY COMPILE_OPTIONS
+               "-gencode=arch=compute_80,code=[compute_80,sm_80,${later}]")
+  set_property(SOURCE csrc/pointwise/integers.cu csrc/resize/kernels.cu PROPERTY COMPILE_OPTIONS
+               "-gencode=arch=compute_80,code=sm_80" "-gencode=arch=compute_90,code=[compute_90,${later}]")
 endif()
 set(CMAKE_CXX_STANDARD 17)
 set(CMAKE_CUDA_STANDARD 17)
