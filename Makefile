@@ -15,7 +15,7 @@ PYTHON := $(VENV)/bin/python
 SETUP := $(VENV)/.installed
 endif
 
-.PHONY: demo test lint
+.PHONY: demo test sanitize lint
 
 demo: $(SETUP)
 	$(PYTHON) examples/evaluate.py
@@ -23,6 +23,12 @@ demo: $(SETUP)
 # -P keeps the source folder from hiding the installed package and its extension.
 test: $(SETUP)
 	$(PYTHON) -P -m pytest -q -n auto --maxprocesses 12 $(if $(GPU_EXTRA),--require-gpu) $(ARGS)
+
+# Needs a GPU, and the CUDA toolkit's compute-sanitizer.
+SANITIZER := compute-sanitizer --error-exitcode 1 --report-api-errors no
+sanitize: $(SETUP)
+	$(SANITIZER) --tool memcheck $(PYTHON) tests/sanitize.py $(ARGS)
+	$(SANITIZER) --tool racecheck --kernel-name kns=nppstats $(PYTHON) tests/sanitize.py $(ARGS)
 
 lint: $(SETUP)
 	$(PYTHON) -m ruff check .
