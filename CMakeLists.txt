@@ -34,7 +34,7 @@ if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
   file(GLOB_RECURSE device_sources CONFIGURE_DEPENDS csrc/*.cu)
   set_property(SOURCE ${device_sources} PROPERTY COMPILE_OPTIONS
                "-gencode=arch=compute_80,code=[compute_80,sm_80,${later}]")
-  set_property(SOURCE csrc/pointwise/integers.cu csrc/resize/kernels.cu PROPERTY COMPILE_OPTIONS
+  set_property(SOURCE csrc/pointwise/integers.cu csrc/resize/pairs.cu PROPERTY COMPILE_OPTIONS
                "-gencode=arch=compute_80,code=sm_80" "-gencode=arch=compute_90,code=[compute_90,${later}]")
 endif()
 set(CMAKE_CXX_STANDARD 17)

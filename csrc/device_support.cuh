@@ -1,6 +1,9 @@
 // Single instructions that kernels need, and that the compiler does not find by itself.
 #pragma once
 
+#include <cstdint>
+#include <type_traits>
+
 namespace nppstats {
 
 // `count` strides of bytes on. C++ and mad.wide both take two or three instructions for this.
@@ -45,6 +48,28 @@ __device__ inline float clip(float value, float low, float high) {
 #else
   return isnan(value) ? value : fminf(fmaxf(value, low), high);
 #endif
+}
+
+// Four of the eight bytes, one for each nibble of `order`. __byte_perm would mask those first.
+__device__ inline uint32_t permute(uint32_t low, uint32_t high, uint32_t order) {
+  uint32_t bytes;
+  asm("prmt.b32 %0, %1, %2, %3;" : "=r"(bytes) : "r"(low), "r"(high), "r"(order));
+  return bytes;
+}
+
+// Rounds to the nearest T, and for an integer type stops at its limits.
+template <class T>
+__device__ T saturated(float value) {
+  if constexpr (std::is_integral_v<T>) {
+    int whole;
+    if (std::is_same_v<T, uint8_t>) asm("cvt.rni.u8.f32 %0, %1;" : "=r"(whole) : "f"(value));
+    if (std::is_same_v<T, int8_t>) asm("cvt.rni.s8.f32 %0, %1;" : "=r"(whole) : "f"(value));
+    if (std::is_same_v<T, uint16_t>) asm("cvt.rni.u16.f32 %0, %1;" : "=r"(whole) : "f"(value));
+    if (std::is_same_v<T, int16_t>) asm("cvt.rni.s16.f32 %0, %1;" : "=r"(whole) : "f"(value));
+    return whole;
+  } else {
+    return static_cast<T>(value);
+  }
 }
 
 // For a part of a vector that nothing reads: any register will do.

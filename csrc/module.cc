@@ -1,4 +1,5 @@
 #include "module_support.h"
+#include "resize/resize.h"
 #include "ssim/job.h"
 
 NB_MODULE(_native, module) {
@@ -9,5 +10,7 @@ NB_MODULE(_native, module) {
                          {"nppstats_ssim", SsimHandler},
                          {"nppstats_ssim_gradient", SsimGradientHandler},
                          {"nppstats_ssim_depth", SsimDepthHandler}});
+  module.attr("RESIZE_TILE") =
+      nanobind::make_tuple(resize::kGroups, resize::kGroupRows, resize::kSpan);
   module.def("ssim_sums_per_channel", &ssim::sums_per_channel);
 }

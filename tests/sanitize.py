@@ -70,11 +70,13 @@ def ssim():
 
 
 def resize():
-    for size in [(7, 301), (83, 11)]:
-        for method in ("nearest", "bilinear"):
-            scale = functools.partial(nps.resize, size=size, method=method, backend="fused")
-            yield scale(images((2, 31, 47, 3), "uint8")[0], border="constant", fill=3)
-            yield with_gradient(lambda x, scale=scale: scale(x) ** 2, images((2, 31, 47, 3))[0])
+    for size in [(7, 701), (83, 101)]:
+        for method in ("nearest", "bilinear", "bicubic"):
+            options = {"method": method, "antialias": method == "bicubic", "backend": "fused"}
+            scale = functools.partial(nps.resize, size=size, **options)
+            for dtype in ("uint8", "int16"):
+                yield scale(images((1, 31, 247, 3), dtype)[0], border="constant", fill=3)
+            yield with_gradient(lambda x, scale=scale: scale(x) ** 2, images((2, 31, 247, 3))[0])
 
 
 FAMILIES = {family.__name__: family for family in (pointwise, npp, ssim, resize)}

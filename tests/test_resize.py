@@ -1,51 +1,31 @@
-"""`resize` against exact arithmetic and OpenCV, and `luma` against scikit-image."""
+"""`resize` against exact arithmetic and other libraries, and `luma` against scikit-image."""
 
 import functools
-import math
-from fractions import Fraction
 
 import cv2
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+import resize_reference
 import skimage
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from jax.sharding import AxisType, Mesh, NamedSharding
 from jax.sharding import PartitionSpec as P
 from jax.test_util import check_grads
-from reference import random_images
+from PIL import Image
+from reference import cuda_text, random_images
 
 import jax_nppstats as nps
 
 PHOTO = skimage.data.chelsea()
 SAMPLINGS = ["center", "top_left", "align_corners"]
 TYPES = ["uint8", "int8", "uint16", "int16", "uint32", "int32", "float16", "bfloat16", "float32"]
-HALF = Fraction(1, 2)
-
-
-def matrix(n, m, method="bilinear", sampling="center", border="replicate"):
-    """The weights of the n pixels, and last of the fill, in each of m outputs."""
-    weights = np.zeros((m, n + 1))
-    for i in range(m):
-        at = {
-            "center": (i + HALF) * Fraction(n, m) - HALF,
-            "top_left": i * Fraction(n, m),
-            "align_corners": i * Fraction(n - 1, max(m - 1, 1)),
-        }[sampling]
-        if method == "nearest":
-            at = math.floor(at if sampling == "top_left" else at + HALF)
-        for k in (math.floor(at), math.floor(at) + 1):
-            clamped = min(max(k, 0), n - 1)
-            weights[i, clamped if clamped == k or border == "replicate" else n] += 1 - abs(at - k)
-    return weights
-
-
-def exact(x, size, fill=0, **options):
-    rows, columns = (matrix(n, m, **options) for n, m in zip(x.shape[-3:-1], size, strict=True))
-    padded = np.pad(np.float64(x), [(0, 0), (0, 1), (0, 1), (0, 0)], constant_values=fill)
-    return np.einsum("ih,bhwc,jw->bijc", rows, padded, columns, optimize=True)
+METHODS = ["bilinear", "nearest", "bicubic", "lanczos3", "area"]
+BORDERS = ["replicate", "constant", "symmetric", "renormalize"]
+FLOATS = np.float32(PHOTO[:151, :200] / 255)
+SIZES = pytest.mark.parametrize("size", [(50, 50), (302, 600), (97, 333)], ids=str)
 
 
 def resize(x, size, planar, **options):
@@ -58,7 +38,8 @@ def resize(x, size, planar, **options):
 
 
 def check(x, size, planar=False, backend="auto", **options):
-    actual, wanted = resize(x, size, planar, backend=backend, **options), exact(x, size, **options)
+    actual = resize(x, size, planar, backend=backend, **options)
+    wanted = resize_reference.resize(x, size, **options)
     assert actual.dtype == x.dtype and actual.shape == wanted.shape
     if options.get("method") == "nearest":
         return np.testing.assert_array_equal(np.float64(actual), wanted)
@@ -68,25 +49,40 @@ def check(x, size, planar=False, backend="auto", **options):
             np.float64(actual), wanted, float(jnp.finfo(x.dtype).eps), rounding
         )
     else:
-        np.testing.assert_allclose(np.float64(actual), wanted, 0, 0.5 + rounding)
+        low, high = (0, 1) if x.dtype == bool else (np.iinfo(x.dtype).min, np.iinfo(x.dtype).max)
+        np.testing.assert_allclose(np.float64(actual), wanted.clip(low, high), 0, 0.5 + rounding)
 
 
-@pytest.mark.parametrize("border", ["replicate", "constant"])
-@pytest.mark.parametrize("sampling", SAMPLINGS)
-@pytest.mark.parametrize("method", ["bilinear", "nearest"])
-@pytest.mark.parametrize("dtype", ["uint8", "float32"])
-def test_every_mode(rng, dtype, method, sampling, border):
-    options = {"method": method, "sampling": sampling, "border": border, "fill": 7}
-    check(random_images(rng, (2, 13, 1920, 3), dtype), (37, 224), **options)
-    check(random_images(rng, (2, 90, 31, 2), dtype), (36, 150), planar=True, **options)
+def check_gradient(x, size, planar=False, backend="auto", **options):
+    scale = functools.partial(resize, size=size, planar=planar, fill=5, backend=backend, **options)
+    cotangent = random_images(np.random.default_rng(1), (len(x), *size, x.shape[3]), x.dtype.name)
+    (actual,) = jax.jit(lambda x, cotangent: jax.vjp(scale, x)[1](cotangent))(x, cotangent)
+    rows, columns = (m[:, :-1] for m in resize_reference.matrices(x.shape[1:3], size, **options))
+    wanted = np.einsum("ih,bijc,jw->bhwc", rows, np.float64(cotangent), columns, optimize=True)
+    np.testing.assert_allclose(
+        np.float64(actual), wanted, float(jnp.finfo(x.dtype).eps), 2e-6 * np.abs(wanted).max()
+    )
 
 
-@pytest.mark.parametrize("method", ["bilinear", "nearest"])
+@pytest.mark.parametrize("border", BORDERS)
+@pytest.mark.parametrize("method", METHODS)
+def test_every_mode(rng, method, border):
+    for sampling, antialias in zip(SAMPLINGS, (True, False, False), strict=True):
+        options = {"method": method, "sampling": sampling, "border": border, "fill": 7}
+        check(random_images(rng, (2, 13, 1920, 3), "uint8"), (37, 224), **options)
+        planes = random_images(rng, (2, 90, 31, 2), "float32")
+        check(planes, (36, 150), planar=True, antialias=antialias, **options)
+
+
+@pytest.mark.parametrize("method", ["bilinear", "nearest", "bicubic"])
 @pytest.mark.parametrize("dtype", [*TYPES, "bool"])
 def test_every_type(rng, dtype, method):
-    x = random_images(rng, (2, 17, 60, 3), dtype)
-    check(x, (40, 47), method=method)
-    check(x, (9, 70), method=method, border="constant", fill=1)
+    """Rows start at every alignment, the buffer ends within a word, and integers overshoot."""
+    x = random_images(rng, (1, 17, 301, 3), dtype)
+    check(x, (40, 147), method=method, antialias=True)
+    check(x, (9, 370), method=method, border="constant", fill=1)
+    if "float" in dtype:
+        check_gradient(x, (9, 371), method=method)
 
 
 @settings(max_examples=40)
@@ -94,26 +90,81 @@ def test_every_type(rng, dtype, method):
 def test_any_size_and_its_gradient(kernel_backend, data):
     draw, rng = data.draw, np.random.default_rng(0)
     n, w, *size = (draw(st.integers(1, 70)) for _ in range(4))
-    x, planar = (
-        random_images(rng, (2, n, w, draw(st.integers(1, 5))), "float32"),
-        draw(st.booleans()),
-    )
+    x = random_images(rng, (2, n, w, draw(st.integers(1, 5))), "float32")
     options = {
-        "method": draw(st.sampled_from(["bilinear", "nearest"])),
+        "planar": draw(st.booleans()),
+        "method": draw(st.sampled_from(METHODS)),
         "sampling": draw(st.sampled_from(SAMPLINGS)),
-        "border": draw(st.sampled_from(["replicate", "constant"])),
+        "border": draw(st.sampled_from(BORDERS)),
+        "antialias": draw(st.booleans()),
+        "cubic_a": draw(st.sampled_from([-0.5, -1, 0])),
+        "backend": kernel_backend,
     }
-    check(x, size, planar, fill=-3, backend=kernel_backend, **options)
-    result, backward = jax.vjp(
-        functools.partial(
-            resize, size=size, planar=planar, fill=5, backend=kernel_backend, **options
-        ),
-        x,
+    check(x, size, fill=-3, **options)
+    check_gradient(x, size, **options)
+
+
+@pytest.mark.parametrize(
+    ("shape", "size"),
+    [
+        ((1080, 1920, 3), (224, 224)),
+        ((67, 121, 3), (270, 481)),
+        ((8000, 9, 1), (3, 40)),
+        ((5, 3, 2), (2, 8000)),
+        ((21, 23, 31), (37, 19)),
+        ((9, 11, 300), (14, 20)),
+    ],
+    ids=str,
+)
+def test_many_tiles_extreme_ratios_and_many_channels(rng, shape, size):
+    x = random_images(rng, (1, *shape), "float32")
+    options = {"method": "bicubic", "antialias": True, "border": "symmetric"}
+    check(x, size, **options)
+    check_gradient(x, size, **options)
+
+
+@pytest.mark.parametrize("sides", [(8000, 3), (3, 8000)], ids=str)
+def test_programs_grow_with_the_sides(sides):
+    scale = functools.partial(nps.resize, size=[sides[1]] * 2, method="lanczos3", antialias=True)
+    step = jax.value_and_grad(lambda x: (scale(x) ** 2).sum())
+    text = cuda_text(step, jax.ShapeDtypeStruct([sides[0]] * 2, np.float32))
+    assert len(text) < 1000 * 8000 and text.count("\n") < 2000
+
+
+def test_the_kernels_refuse_a_window_that_they_cannot_hold():
+    with pytest.raises(ValueError, match='backend="fused" cannot hold the window'):
+        nps.resize(np.zeros((3, 8000), np.float32), (3, 3), method="area", backend="fused")
+
+
+@SIZES
+@pytest.mark.parametrize("method", ["bilinear", "bicubic", "lanczos3"])
+def test_pillow_and_jax(method, size):
+    actual = nps.resize(FLOATS, size, method=method, antialias=True, border="renormalize")
+    pillow = Image.fromarray(FLOATS[..., 0]).resize(
+        size[::-1], Image.Resampling[method.upper().rstrip("3")]
     )
-    cotangent = random_images(rng, result.shape, "float32")
-    rows, columns = matrix(n, size[0], **options)[:, :-1], matrix(w, size[1], **options)[:, :-1]
-    wanted = np.einsum("ih,bijc,jw->bhwc", rows, cotangent, columns, optimize=True)
-    np.testing.assert_allclose(backward(cotangent)[0], wanted, atol=2e-6 * np.abs(wanted).max())
+    np.testing.assert_allclose(actual[..., 0], np.asarray(pillow), atol=3e-7)
+    # Its coordinates are float32.
+    np.testing.assert_allclose(actual, jax.image.resize(FLOATS, (*size, 3), method), atol=2e-5)
+
+
+@SIZES
+def test_opencv_bicubic(size):
+    wanted = cv2.resize(FLOATS, size[::-1], interpolation=cv2.INTER_CUBIC)
+    actual = nps.resize(FLOATS, size, method="bicubic", cubic_a=-0.75)
+    np.testing.assert_allclose(actual, wanted, atol=2e-5)
+
+
+@pytest.mark.parametrize("size", [(50, 50), (97, 133), (302, 333)], ids=str)
+def test_opencv_area(size):
+    wanted = cv2.resize(FLOATS, size[::-1], interpolation=cv2.INTER_AREA)
+    np.testing.assert_allclose(nps.resize(FLOATS, size, method="area"), wanted, atol=1e-6)
+
+
+@SIZES
+def test_matlab(size):
+    actual = nps.resize(FLOATS, size, method="bicubic", antialias=True, border="symmetric")
+    np.testing.assert_allclose(actual, resize_reference.matlab(FLOATS, size), atol=2e-7)
 
 
 @pytest.mark.parametrize("size", [(224, 224), (600, 902), (431, 333)])
@@ -122,11 +173,18 @@ def test_within_one_of_opencv(size):
     assert np.abs(difference).max() <= 1
 
 
+@pytest.mark.parametrize("method", ["bilinear", "lanczos3"])
 @pytest.mark.parametrize("dtype", TYPES)
-def test_flat_images_stay_flat(dtype):
-    value = 0.7 if "float" in dtype else np.iinfo(dtype).max
-    x = np.full((23, 29), value, dtype)
-    np.testing.assert_array_equal(nps.resize(x, (61, 17)), np.full((61, 17), value, dtype))
+def test_flat_images_stay_flat(dtype, method):
+    limits = jnp.finfo(dtype) if "float" in dtype else np.iinfo(dtype)
+    values = np.array([0.7 if "float" in dtype else limits.max, limits.min], dtype)
+    x = np.broadcast_to(values.reshape(2, 1, 1, 1), (2, 23, 229, 1))
+    actual = nps.resize(x, (61, 37), method=method, antialias=method != "bilinear")
+    np.testing.assert_array_equal(actual, np.broadcast_to(x[:, :1, :1], actual.shape))
+
+
+def test_huge_values_of_both_signs_do_not_overflow():
+    check(np.tile(np.float32([2e38, -2e38]), (1, 9, 40))[..., None], (5, 37), method="area")
 
 
 @pytest.mark.parametrize("width", [30_011, 40_009])
@@ -150,9 +208,25 @@ def test_a_nan_or_infinity_stays_local(value):
     assert np.count_nonzero(backward(x)[0]) == 4
 
 
-def test_derivatives_and_vmap(rng):
+@pytest.mark.parametrize("size", [(21, 150), (189, 33), (63, 66)], ids=str)
+@pytest.mark.parametrize("method", ["bicubic", "lanczos3", "area"])
+def test_a_nan_reaches_only_the_outputs_that_weigh_it(rng, method, size):
+    """At whole ratios, some pixels within a window have weight 0."""
+    options = {"method": method, "antialias": True, "border": "constant"}
+    x, cotangent = rng.random((63, 66), np.float32), rng.random(size, np.float32)
+    x[31, 28] = cotangent[10, 16] = np.nan
+    result, backward = jax.vjp(lambda x: nps.resize(x, size, fill=np.nan, **options), x)
+    rows, columns = (m != 0 for m in resize_reference.matrices(x.shape, size, **options))
+    holes = np.pad(np.isnan(x), (0, 1), constant_values=True)
+    np.testing.assert_array_equal(np.isnan(result), rows @ holes @ columns.T)
+    reached = (rows.T @ np.isnan(cotangent) @ columns)[:-1, :-1]
+    np.testing.assert_array_equal(np.isnan(backward(cotangent)[0]), reached)
+
+
+@pytest.mark.parametrize("method", ["bilinear", "bicubic"])
+def test_derivatives_and_vmap(rng, method):
     x = random_images(rng, (3, 5, 4, 2), "float32")
-    scaled = functools.partial(nps.resize, size=(7, 3), border="constant", fill=2)
+    scaled = functools.partial(nps.resize, size=(7, 3), method=method, border="constant", fill=2)
     check_grads(jax.jit(lambda x: scaled(x * x)), (x,), order=2, eps=1e-2)
     np.testing.assert_array_equal(jax.vmap(scaled, 1)(np.moveaxis(x, 0, 1)), scaled(x))
 
@@ -176,6 +250,8 @@ def test_a_split_batch(rng, axis_type):
         ({"size": (4, 4.5)}, TypeError, "size must be two ints"),
         ({"size": (0, 4)}, ValueError, "size must be at least"),
         ({"method": "cubic"}, ValueError, "method must be one of"),
+        ({"cubic_a": 0.75}, ValueError, "cubic_a must be from -3 to 0"),
+        ({"antialias": 1}, TypeError, "antialias must be a bool"),
         ({"sampling": "centre"}, ValueError, "sampling must be one of"),
         ({"border": "constant", "fill": 300}, ValueError, "fill is 300.0, which uint8 cannot hold"),
         ({"border": "constant", "fill": np.nan}, ValueError, "fill is nan"),

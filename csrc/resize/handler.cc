@@ -1,70 +1,93 @@
-// Checks a call of a resize kernel and launches it.
+// Checks a call of a resize kernel and launches it. The operands are the images, the tables of the
+// rows and of the columns, and for a filter the tiles' spans.
 #include "element_types.h"
 #include "ffi_support.h"
 #include "handlers.h"
 #include "resize/resize.h"
 
 namespace nppstats {
+namespace resize {
 namespace {
 
-using resize::Operation;
-
-Operation operation_named(std::string_view name) {
-  if (name == "bilinear") return Operation::kBilinear;
-  if (name == "nearest") return Operation::kNearest;
-  require(name == "transpose", name, " is no way to resize");
-  return Operation::kTranspose;
-}
-
-resize::Table table(const Batched& buffer, int64_t size, Operation operation) {
-  const int width = narrow(buffer.bytes_from(1), "a table's width");
-  const bool whole = operation == Operation::kTranspose ? width % sizeof(resize::Reader) == 0
-                                                        : width == sizeof(resize::Tap);
-  require(whole && buffer.extent(0) == size, "expected a table for ", size, " pixels");
-  return {buffer.bytes(), width};
-}
-
-void run_resize(cudaStream_t stream, ffi::AnyBuffer images, ffi::AnyBuffer rows,
-                ffi::AnyBuffer columns, ffi::Result<ffi::AnyBuffer> result, int64_t batch_rank,
-                bool planar, std::string_view operation, bool fills, double fill) {
-  const Batched source(images, batch_rank, 3), target(*result, batch_rank, 3);
+Planes planes_of(const Batched& source, const Batched& target, bool planar, bool fills,
+                 double fill) {
   const int64_t batch = broadcast_batch(target, {}).size, channels = source.extent(planar ? 0 : 2);
   require(source.type() == target.type() && target.extent(planar ? 0 : 2) == channels &&
               broadcast_batch(source, {}).size == batch,
           "the result differs from the images in more than its size");
+  Planes planes{};
+  planes.source = source.bytes();
+  planes.target = target.bytes();
+  planes.count = planar ? batch * channels : batch;
+  planes.channels = planar ? 1 : narrow(channels, "a channel count");
+  planes.element_bytes = ffi::ByteWidth(source.type());
+  planes.source_height = narrow(source.extent(planar), "a height");
+  planes.target_height = narrow(target.extent(planar), "a height");
+  planes.source_row = narrow(source.bytes_from(1 + planar), "a row") / planes.element_bytes;
+  planes.target_row = narrow(target.bytes_from(1 + planar), "a row") / planes.element_bytes;
+  planes.fills = fills;
+  planes.fill = fill;
+  return planes;
+}
 
-  resize::Job job{};
-  job.source = source.bytes();
-  job.target = target.bytes();
-  job.operation = operation_named(operation);
-  job.rows = table({rows, batch_rank, 2}, target.extent(planar), job.operation);
-  job.columns = table({columns, batch_rank, 2}, target.extent(1 + planar), job.operation);
-  job.planes = planar ? batch * channels : batch;
-  job.channels = planar ? 1 : narrow(channels, "a channel count");
-  job.element_bytes = ffi::ByteWidth(source.type());
-  job.source_height = narrow(source.extent(planar), "a height");
-  job.target_height = narrow(target.extent(planar), "a height");
-  job.source_row = narrow(source.extent(1 + planar) * job.channels, "a row");
-  job.target_row = narrow(target.extent(1 + planar) * job.channels, "a row");
-  job.fills = fills;
-  job.fill = fill;
-  if (result->element_count() == 0) return;
-  with_element_type(source.type(),
-                    [&](auto tag) { resize::launch<typename decltype(tag)::Type>(job, stream); });
+template <class Entry>
+const Entry* entries_of(const Batched& table, int64_t lists, int64_t entries) {
+  require(table.extent(0) == lists && table.extent(1) == entries &&
+              table.bytes_from(2) == sizeof(Entry),
+          "expected a table of ", lists, " by ", entries, " entries of ", sizeof(Entry), " bytes");
+  return reinterpret_cast<const Entry*>(table.bytes());
+}
+
+void run(cudaStream_t stream, ffi::RemainingArgs operands, ffi::Result<ffi::AnyBuffer> result,
+         int64_t batch_rank, bool planar, std::string_view kernel, int64_t tile_width, bool fills,
+         double fill) {
+  const auto operand = [&](size_t index) { return operand_at(operands, index, batch_rank, 3); };
+  const Planes planes = planes_of(operand(0), {*result, batch_rank, 3}, planar, fills, fill);
+  const Batched rows = operand(1), columns = operand(2);
+  const int width = planes.target_row / planes.channels;
+  const auto start = [&](const auto& job) {
+    if (planes.count == 0) return;
+    with_element_type(result->element_type(),
+                      [&](auto tag) { launch<typename decltype(tag)::Type>(job, stream); });
+  };
+
+  if (kernel == "nearest" || kernel == "bilinear") {
+    return start(Pairs{planes, entries_of<Pair>(rows, planes.target_height, 1),
+                       entries_of<Pair>(columns, width, 1), kernel == "bilinear"});
+  }
+  require(kernel == "filter" || kernel == "transpose", kernel, " is no way to resize");
+  require(tile_width > 0 && rows.extent(1) > 1 && rows.extent(1) % 2 && columns.extent(0) > 1,
+          "expected tiles and taps");
+  Filter job{};
+  static_cast<Planes&>(job) = planes;
+  job.row_taps = narrow(rows.extent(1) - 1, "a count of taps");
+  job.target_width = width;
+  job.column_taps = narrow(columns.extent(0) - 1, "a count of taps");
+  job.tile_width = narrow(tile_width, "a tile's width");
+  job.bands = cuda::ceil_div(job.target_height, kGroups * kGroupRows);
+  job.tiles = cuda::ceil_div(job.target_row, job.tile_width);
+  job.rows =
+      entries_of<GroupTap>(rows, cuda::ceil_div(job.target_height, kGroupRows), 1 + job.row_taps);
+  job.columns = entries_of<ColumnTap>(columns, columns.extent(0), width);
+  job.spans = entries_of<Span>(operand(3), job.tiles, 1);
+  job.is_gradient = kernel == "transpose";
+  job.by_channels = Divisor(job.channels), job.by_bands = Divisor(job.bands),
+  job.by_tiles = Divisor(job.tiles);
+  start(job);
 }
 
 }  // namespace
+}  // namespace resize
 
-XLA_FFI_DEFINE_HANDLER_SYMBOL(ResizeHandler, Reporting<run_resize>::call,
+XLA_FFI_DEFINE_HANDLER_SYMBOL(ResizeHandler, Reporting<resize::run>::call,
                               ffi::Ffi::Bind()
                                   .Ctx<ffi::PlatformStream<cudaStream_t>>()
-                                  .Arg<ffi::AnyBuffer>()
-                                  .Arg<ffi::AnyBuffer>()
-                                  .Arg<ffi::AnyBuffer>()
+                                  .RemainingArgs()
                                   .Ret<ffi::AnyBuffer>()
                                   .Attr<int64_t>("batch_rank")
                                   .Attr<bool>("planar")
-                                  .Attr<std::string_view>("operation")
+                                  .Attr<std::string_view>("kernel")
+                                  .Attr<int64_t>("tile_width")
                                   .Attr<bool>("fills")
                                   .Attr<double>("fill"),
                               {ffi::Traits::kCmdBufferCompatible});

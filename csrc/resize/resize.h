@@ -1,39 +1,18 @@
-// Bilinear and nearest scaling, from tables that Python works out exactly.
+// Scaling from tables that Python works out exactly. An index of -1 stands for the fill.
 #pragma once
 
 #include <cuda_runtime_api.h>
 
 #include <cstdint>
+#include <cuda/cmath>
 
 namespace nppstats::resize {
 
-// An output is `first` blended with `share` of `second`. An index of -1 reads the fill.
-struct alignas(16) Tap {
-  int first, second;
-  float share;
-};
-
-// For the transpose: an output that reads an input pixel. A pixel's list ends in zero weights.
-struct alignas(8) Reader {
-  int index;
-  float weight;
-};
-
-enum class Operation { kBilinear, kNearest, kTranspose };
-
-// For each pixel along one axis of the target, `width` bytes: a Tap, or some Readers.
-struct Table {
-  const void* entries;
-  int width;
-};
-
 // A plane is an interleaved image, or one channel of a planar one.
-struct Job {
+struct Planes {
   const void* source;
   void* target;
-  Operation operation;
-  Table rows, columns;
-  int64_t planes;
+  int64_t count;
   int channels;
   int element_bytes;
   int source_height, target_height;
@@ -42,7 +21,56 @@ struct Job {
   float fill;
 };
 
+// For at most two taps: an output is `first` blended with `share` of `second`.
+struct alignas(16) Pair {
+  int first, second;
+  float share;
+};
+
+struct Pairs : Planes {
+  const Pair *rows, *columns;  // One for each pixel along that axis of the target.
+  bool blends;
+};
+
+// For any number of taps, a block makes one tile of the target: `kGroups` groups of `kGroupRows`
+// rows, and as many columns as read at most `kSpan` columns of the source.
+#ifndef SPAN
+#define SPAN 512
+#endif
+constexpr int kGroups = 4, kGroupRows = 4, kSpan = SPAN;
+
+// Each list of taps has a heading, with the index of the heaviest tap and the weight of the fill.
+// The list is padded with weights of 0.
+struct alignas(16) GroupTap {
+  int row[kGroupRows];  // After the heading they are equal.
+  float weight[kGroupRows];
+};
+
+struct alignas(8) ColumnTap {
+  int pixel;
+  float weight;
+};
+
+// The elements of a source row that one tile reads.
+struct alignas(8) Span {
+  int first, count;
+};
+
+using Divisor = cuda::fast_mod_div<unsigned>;
+
+struct Filter : Planes {
+  const GroupTap* rows;      // (groups, 1 + row_taps), with an even count of taps
+  const ColumnTap* columns;  // (1 + column_taps, target_width)
+  const Span* spans;         // (tiles)
+  int row_taps, column_taps, target_width, bands, tiles;
+  int tile_width;  // In elements.
+  bool is_gradient;
+  Divisor by_channels{1}, by_bands{1}, by_tiles{1};
+};
+
 template <class T>
-void launch(const Job& job, cudaStream_t stream);
+void launch(const Pairs& job, cudaStream_t stream);
+template <class T>
+void launch(const Filter& job, cudaStream_t stream);
 
 }  // namespace nppstats::resize

@@ -1,1 +1,1 @@
-"""Nearest and bilinear scaling, with exact coordinates."""
+"""Scaling by separable filters, with exact coordinates."""

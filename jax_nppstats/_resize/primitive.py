@@ -5,7 +5,7 @@ from jax_nppstats._core.call import Call
 from jax_nppstats._core.primitive import Arrays, Named, Operation
 from jax_nppstats._core.sharding import sum_to
 from jax_nppstats._resize import fused, xla
-from jax_nppstats._resize.taps import Settings, results
+from jax_nppstats._resize.settings import Settings, results
 
 FAMILY: Family[Call[Settings]] = Family(
     lambda call: call,
@@ -17,7 +17,7 @@ RESIZE = Operation("resize", results, FAMILY.compute)
 
 @RESIZE.define_jvp
 def _jvp(call: Call[Settings], tangents: Named) -> tuple[Arrays, Arrays]:
-    linear = call.with_settings(fill=None if call.settings.fill is None else 0.0)
+    linear = call.with_settings(fill=0.0)
     return RESIZE.bind(call), RESIZE.bind(linear.with_operands(tangents))
 
 

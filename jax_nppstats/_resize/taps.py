@@ -1,78 +1,114 @@
-"""Which input pixels each output pixel reads along one axis, worked out in integers."""
+"""The sparse matrix that scales one axis: which pixels each output reads, and their weights."""
 
 import dataclasses
-from typing import Any, NamedTuple
+import functools
+import math
+from typing import Self
 
-import jax
 import numpy as np
 
-from jax_nppstats._core.call import Call
+from jax_nppstats._resize.settings import Filter, Settings
 
-FILL = -1  # As an index: outside the image, with a constant border.
-
-
-@dataclasses.dataclass(frozen=True)
-class Settings:
-    """A resize from `source` to `target`, both (height, width), or the transpose of one."""
-
-    source: tuple[int, int]
-    target: tuple[int, int]
-    method: str
-    sampling: str
-    fill: float | None  # None repeats the edge.
-    transposed: bool = False
-
-    def coordinates(self, axis: int, i: Any) -> tuple[Any, int]:
-        """Where the outputs `i` read, as fractions. For `nearest`, their floors are the pixels."""
-        n, m, nearest = self.source[axis], self.target[axis], self.method == "nearest"
-        if self.sampling == "center":
-            return (2 * i + 1) * n - (0 if nearest else m), 2 * m
-        if self.sampling == "top_left":
-            return i * n, m
-        steps = max(m - 1, 1)
-        return 2 * i * (n - 1) + (steps if nearest else 0), 2 * steps
-
-    def taps(self, axis: int) -> "Taps":
-        return _taps(axis, self)
+FILL = -1  # As a pixel: outside the image, with a constant border.
+_RADII = {"bilinear": 1, "bicubic": 2, "lanczos3": 3, "area": 1}
 
 
-def results(call: Call[Settings]) -> list[jax.ShapeDtypeStruct]:
-    size = call.settings.source if call.settings.transposed else call.settings.target
-    return [jax.ShapeDtypeStruct(call.layout.resized(size).shape, call.dtype)]
+@dataclasses.dataclass(frozen=True, eq=False)
+class Taps:
+    """The entries that are not 0, in order of output and then of pixel. There are `size` outputs."""
+
+    outputs: np.ndarray
+    pixels: np.ndarray
+    weights: np.ndarray
+    size: int
+
+    @classmethod
+    def merged(
+        cls, outputs: np.ndarray, pixels: np.ndarray, weights: np.ndarray, size: int
+    ) -> Self:
+        """From entries in any order, of which several may share a place."""
+        stride = pixels.max(initial=0) - FILL + 1
+        places, place_of = np.unique(outputs * stride + pixels - FILL, return_inverse=True)
+        sums = np.bincount(place_of.ravel(), weights.ravel())
+        outputs, pixels = np.divmod(places[sums != 0], stride)
+        return cls(outputs, pixels + FILL, sums[sums != 0], size)
+
+    def inside(self) -> Self:
+        kept = self.pixels != FILL
+        return type(self)(self.outputs[kept], self.pixels[kept], self.weights[kept], self.size)
+
+    def totals(self) -> np.ndarray:
+        return np.bincount(self.outputs, self.weights, self.size)
+
+    def fill_weights(self) -> np.ndarray:
+        return np.bincount(self.outputs, self.weights * (self.pixels == FILL), self.size)
+
+    def heaviest(self) -> np.ndarray:
+        """For each output, the pixel of the largest weight."""
+        pixels, weights = self.lists()
+        return pixels[np.arange(self.size), weights.argmax(1)]
+
+    def lists(self) -> tuple[np.ndarray, np.ndarray]:
+        """Pixels and weights as (size, K). A short list repeats its last pixel, at weight 0."""
+        counts = np.bincount(self.outputs, minlength=self.size)[:, None]
+        ranks, starts = np.arange(max(counts.max(), 1)), np.cumsum(counts)[:, None] - counts
+        entries = np.maximum(starts + np.minimum(ranks, counts - 1), 0)
+        pixels, weights = (np.append(values, 0)[entries] for values in (self.pixels, self.weights))
+        return pixels.astype(np.int32), np.where(ranks < counts, weights, 0)
 
 
-class Taps(NamedTuple):
-    """Output i is `first[i]` blended with `share[i]` of `second[i]`.
-
-    Where the share is 0 the second index repeats the first, so that no other pixel is read.
-    """
-
-    first: np.ndarray
-    second: np.ndarray
-    share: np.ndarray
-
-    def transposed(self, size: int) -> tuple[np.ndarray, np.ndarray]:
-        """For each input pixel, the outputs that read it and their weights, padded with zeros."""
-        inputs = np.concatenate([self.first, self.second])
-        outputs = np.tile(np.arange(len(self.share)), 2)
-        weights = np.concatenate([1 - self.share, self.share])
-        used = np.flatnonzero((weights > 0) & (inputs != FILL))
-        used = used[np.argsort(inputs[used], kind="stable")]
-        inputs = inputs[used]
-        rank = np.arange(len(used)) - np.searchsorted(inputs, inputs)
-        readers, shares = (np.zeros((size, rank.max() + 1), t) for t in (np.int32, np.float64))
-        readers[inputs, rank], shares[inputs, rank] = outputs[used], weights[used]
-        return readers, shares
+def _kernel(filter: Filter, distance: np.ndarray) -> np.ndarray:
+    """Each is exactly 0 at whole distances, so that such pixels are not read."""
+    if filter.method == "bilinear":
+        return 1 - distance
+    if filter.method == "bicubic":  # Keys 1981.
+        a = filter.cubic_a
+        near, far = (a + 2) * distance**2 - distance - 1, a * (distance - 2) ** 2
+        return (distance - 1) * np.where(distance < 1, near, far)
+    return np.where(distance % 1 == 0, distance == 0, np.sinc(distance) * np.sinc(distance / 3))
 
 
-def _taps(axis: int, settings: Settings) -> Taps:
-    n, i = settings.source[axis], np.arange(settings.target[axis], dtype=np.int64)
-    numerator, denominator = settings.coordinates(axis, i)
-    first, remainder = np.divmod(numerator, denominator)
-    second = first if settings.method == "nearest" else first + (remainder > 0)
-    if settings.fill is None:
-        first, second = np.clip([first, second], 0, n - 1)
+def _window(filter: Filter, n: int, m: int) -> tuple[np.ndarray, np.ndarray]:
+    """For each output, a run of pixels that may leave the image, and weights in proportion."""
+    centres, unit = filter.coordinates(n, m, np.arange(m, dtype=np.int64)[:, None])
+    if filter.method == "nearest":
+        return centres // unit, np.ones((m, 1))
+    widened = n > m and (filter.antialias or filter.method == "area")
+    radius = _RADII[filter.method]
+    reach = math.ceil(radius * n / m) if widened else radius
+    pixels = centres // unit + np.arange(1 - reach, 1 + reach)
+    gaps = np.abs(pixels * unit - centres)  # Whole numbers of 1 / unit.
+    if filter.method == "area":
+        overlaps = (n + m) * unit - 2 * m * gaps
+        return pixels, np.clip(overlaps, 0, 2 * min(n, m) * unit).astype(float)
+    distance = gaps * m / (unit * n) if widened else gaps / unit
+    return pixels, np.where(distance < radius, _kernel(filter, distance), 0)
+
+
+@functools.lru_cache(maxsize=16)
+def _scaling(filter: Filter, n: int, m: int) -> Taps:
+    pixels, weights = _window(filter, n, m)
+    is_inside = (pixels >= 0) & (pixels < n)
+    if filter.border == "constant":
+        pixels = np.where(is_inside, pixels, FILL)
+    elif filter.border == "symmetric":
+        pixels = np.minimum(pixels % (2 * n), ~pixels % (2 * n))
     else:
-        first, second = (np.where((k < 0) | (k >= n), FILL, k) for k in (first, second))
-    share = np.where(first == second, 0, remainder / denominator)
-    return Taps(first.astype(np.int32), second.astype(np.int32), share)
+        pixels = pixels.clip(0, n - 1)
+    if filter.border == "renormalize":
+        # A footprint that misses the image altogether keeps the edge pixel.
+        weights = np.where(
+            (weights * is_inside).any(1, keepdims=True), weights * is_inside, weights
+        )
+    taps = Taps.merged(np.arange(m)[:, None], pixels, weights, m)
+    return dataclasses.replace(taps, weights=taps.weights / taps.totals()[taps.outputs])
+
+
+def taps_along(axis: int, settings: Settings) -> Taps:
+    """A transpose has the same entries with their roles exchanged, and no fill."""
+    n, m = settings.source[axis], settings.target[axis]
+    taps = _scaling(settings.filter, n, m)
+    if not settings.transposed:
+        return taps
+    taps = taps.inside()
+    return Taps.merged(taps.pixels, taps.outputs, taps.weights, n)

@@ -1,13 +1,9 @@
-// In each kernel a lane walks down a few columns of the target, 32 apart.
-#include <cuda_bf16.h>
-#include <cuda_fp16.h>
-
-#include <climits>
+// Filters of one or two taps, which need no shared memory. A lane walks down a few columns of the
+// target, 32 apart.
 #include <type_traits>
 
-#include "cuda_check.h"
 #include "device_support.cuh"
-#include "resize/resize.h"
+#include "resize/launch.cuh"
 
 namespace nppstats::resize {
 namespace {
@@ -24,21 +20,21 @@ template <class T>
 using Loaded = std::conditional_t<std::is_integral_v<T>, int, T>;
 
 template <class T>
-__host__ __device__ uint2 tiles_and_strips(const Job& job) {
+__host__ __device__ uint2 tiles_and_strips(const Pairs& job) {
   return make_uint2((job.target_row - 1) / (32 * kColumns<T>)+1,
                     (job.target_height - 1) / kStripHeight<T> + 1);
 }
 
 template <class T>
 struct Lane {
-  __device__ explicit Lane(const Job& job) {
+  __device__ explicit Lane(const Pairs& job) {
     const auto [tiles, strips] = tiles_and_strips<T>(job);
     const unsigned item = blockIdx.x * kWarps + __shfl_sync(~0u, threadIdx.x / 32, 0);
     const unsigned strip = item / tiles, plane = strip / strips;
     left = (item - strip * tiles) * 32 * kColumns<T> + threadIdx.x % 32;
     columns = (job.target_row - left + 31) / 32;
     top = (strip - plane * strips) * kStripHeight<T>;
-    height = plane < job.planes ? min(kStripHeight<T>, job.target_height - top) : 0;
+    height = plane < job.count ? min(kStripHeight<T>, job.target_height - top) : 0;
     source =
         static_cast<const T*>(job.source) + int64_t{plane} * job.source_height * job.source_row;
     target = static_cast<T*>(job.target) +
@@ -46,27 +42,27 @@ struct Lane {
   }
 
   // The pixel and the channel of a column. Past the row's end, they are those of its last element.
-  __device__ int2 column(const Job& job, int k) const {
+  __device__ int2 column(const Pairs& job, int k) const {
     const unsigned element = min(left + 32 * k, job.target_row - 1), pixel = element / job.channels;
     return make_int2(pixel, element - pixel * job.channels);
   }
 
   // In elements, and still negative where the table's is.
-  __device__ Tap column_tap(const Job& job, int k) const {
+  __device__ Pair column_tap(const Pairs& job, int k) const {
     const auto [pixel, channel] = column(job, k);
-    const Tap tap = static_cast<const Tap*>(job.columns.entries)[pixel];
+    const Pair tap = job.columns[pixel];
     return {tap.first * job.channels + channel, tap.second * job.channels + channel, tap.share};
   }
 
   // Lane k holds the tap of the strip's row k.
-  __device__ Tap own_row_tap(const Job& job) const {
+  __device__ Pair own_row_tap(const Pairs& job) const {
     const int row = min(top + static_cast<int>(threadIdx.x % 32), job.target_height - 1);
-    return static_cast<const Tap*>(job.rows.entries)[row];
+    return job.rows[row];
   }
 
   // Enlarging loads too little at a time to hide the wait for memory. So each lane asks ahead for
   // one row, from the warp's first column to its last, unless the columns skip most of that.
-  __device__ void prefetch(const Job& job, int row, int first, int last) const {
+  __device__ void prefetch(const Pairs& job, int row, int first, int last) const {
     constexpr int kLine = 128 / sizeof(T), kMaxLines = 12;
     first = max(__shfl_sync(~0u, first, 0), 0);
     last = max(__shfl_sync(~0u, last, 31), first);
@@ -76,11 +72,11 @@ struct Lane {
     for (int at = first; at < last + kLine; at += kLine) prefetch_line(start + min(at, last));
   }
 
-  __device__ Loaded<T> load(const Job& job, int row, int element) const {
+  __device__ Loaded<T> load(const Pairs& job, int row, int element) const {
     return __ldg(step_by(source + int64_t{row} * job.source_row, element, job.element_bytes));
   }
 
-  __device__ void store(const Job& job, int row, int k, T value) const {
+  __device__ void store(const Pairs& job, int row, int k, T value) const {
     if (k < columns) (target + int64_t{row} * job.target_row)[32 * k] = value;
   }
 
@@ -105,11 +101,11 @@ __device__ T rounded(float value) {
 
 // Keeps the two source rows that it last blended across, so that enlarging reads each only once.
 template <class T, bool kFills>
-__global__ void __launch_bounds__(32 * kWarps, kBlocksPerSm) bilinear(const Job job) {
+__global__ void __launch_bounds__(32 * kWarps, kBlocksPerSm) bilinear(const Pairs job) {
   constexpr int kCount = kColumns<T>;
   const Lane<T> lane(job);
-  const Tap own_row = lane.own_row_tap(job);
-  Tap taps[kCount];
+  const Pair own_row = lane.own_row_tap(job);
+  Pair taps[kCount];
 #pragma unroll
   for (int k = 0; k < kCount; ++k) taps[k] = lane.column_tap(job, k);
 
@@ -134,7 +130,7 @@ __global__ void __launch_bounds__(32 * kWarps, kBlocksPerSm) bilinear(const Job 
     };
 #pragma unroll
     for (int k = 0; k < kCount; ++k) {
-      const Tap& tap = taps[k];
+      const Pair& tap = taps[k];
       lower[k] =
           blend<T>(value(pairs[2 * k], tap.first), value(pairs[2 * k + 1], tap.second), tap.share);
     }
@@ -165,7 +161,7 @@ __global__ void __launch_bounds__(32 * kWarps, kBlocksPerSm) bilinear(const Job 
 }
 
 template <class T>
-__global__ void __launch_bounds__(32 * kWarps, kBlocksPerSm) nearest(const Job job) {
+__global__ void __launch_bounds__(32 * kWarps, kBlocksPerSm) nearest(const Pairs job) {
   constexpr int kCount = kColumns<T>, kRows = 8;
   const Lane<T> lane(job);
   const int own_row = lane.own_row_tap(job).first;
@@ -192,92 +188,15 @@ __global__ void __launch_bounds__(32 * kWarps, kBlocksPerSm) nearest(const Job j
   }
 }
 
-// Each pixel gathers from those that read it, in a fixed order.
-template <class T, int kRows>
-__global__ void __launch_bounds__(32 * kWarps) transpose(const Job job) {
-  constexpr int kCount = kColumns<T>;
-  const Lane<T> lane(job);
-  const int down = job.rows.width / sizeof(Reader), across = job.columns.width / sizeof(Reader);
-  const Reader* column_readers[kCount];
-  int channels[kCount];
-#pragma unroll
-  for (int k = 0; k < kCount; ++k) {
-    const auto [pixel, channel] = lane.column(job, k);
-    column_readers[k] = static_cast<const Reader*>(job.columns.entries) + int64_t{pixel} * across;
-    channels[k] = channel;
-  }
-
-#pragma unroll 1
-  for (int row = 0; row < lane.height; ++row) {
-    const Reader* row_readers =
-        static_cast<const Reader*>(job.rows.entries) + int64_t{lane.top + row} * down;
-    float totals[kCount] = {};
-#pragma unroll 1
-    for (int b = 0; b < across; ++b) {
-      Reader columns[kCount];
-      float sums[kCount] = {};
-#pragma unroll
-      for (int k = 0; k < kCount; ++k) {
-        columns[k] = column_readers[k][b];
-        columns[k].index = columns[k].index * job.channels + channels[k];
-      }
-#pragma unroll 1
-      for (int first = 0; first < down; first += kRows) {
-#pragma unroll
-        for (int a = first; a < first + kRows; ++a) {
-          const Reader reader = a < down ? row_readers[a] : Reader{};
-#pragma unroll
-          for (int k = 0; k < kCount; ++k) {
-            const float value =
-                reader.weight > 0
-                    ? static_cast<float>(lane.load(job, reader.index, columns[k].index))
-                    : 0;
-            sums[k] = fmaf(reader.weight, value, sums[k]);
-          }
-        }
-      }
-#pragma unroll
-      for (int k = 0; k < kCount; ++k) {
-        if (columns[k].weight > 0) totals[k] = fmaf(columns[k].weight, sums[k], totals[k]);
-      }
-    }
-#pragma unroll
-    for (int k = 0; k < kCount; ++k) lane.store(job, row, k, static_cast<T>(totals[k]));
-  }
-}
-
-template <class T>
-auto kernel_for(const Job& job) {
-  if (job.operation == Operation::kNearest) return nearest<T>;
-  if (job.operation == Operation::kBilinear)
-    return job.fills ? bilinear<T, true> : bilinear<T, false>;
-  if constexpr (!std::is_integral_v<T>) {
-    const int readers = job.rows.width / sizeof(Reader);
-    return readers == 1   ? transpose<T, 1>
-           : readers == 2 ? transpose<T, 2>
-           : readers == 3 ? transpose<T, 3>
-                          : transpose<T, 4>;
-  }
-  throw std::invalid_argument("an integer image has no gradient");
-}
-
 }  // namespace
 
 template <class T>
-void launch(const Job& job, cudaStream_t stream) {
+void launch(const Pairs& job, cudaStream_t stream) {
   const auto [tiles, strips] = tiles_and_strips<T>(job);
-  const int64_t items = job.planes * tiles * strips;
-  if (items > INT_MAX) throw std::length_error("the batch is too large to resize in one launch");
-  kernel_for<T>(job)<<<(items + kWarps - 1) / kWarps, 32 * kWarps, 0, stream>>>(job);
-  check_cuda(cudaGetLastError(), "the launch of a resize kernel");
+  const auto kernel = !job.blends ? nearest<T> : job.fills ? bilinear<T, true> : bilinear<T, false>;
+  launch_blocks(kernel, (job.count * tiles * strips - 1) / kWarps + 1, 32 * kWarps, job, stream);
 }
 
-template void launch<uint8_t>(const Job&, cudaStream_t);
-template void launch<int8_t>(const Job&, cudaStream_t);
-template void launch<uint16_t>(const Job&, cudaStream_t);
-template void launch<int16_t>(const Job&, cudaStream_t);
-template void launch<__half>(const Job&, cudaStream_t);
-template void launch<__nv_bfloat16>(const Job&, cudaStream_t);
-template void launch<float>(const Job&, cudaStream_t);
+NPPSTATS_LAUNCH_FOR_EACH_TYPE(Pairs);
 
 }  // namespace nppstats::resize
