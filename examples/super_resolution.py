@@ -1,35 +1,32 @@
-"""Scores upscaled photographs as super-resolution papers do: on Y, without the border."""
+"""The bicubic baseline of super-resolution papers, by their protocol, on three photographs."""
 
 import functools
 
 import jax
-import numpy as np
 import skimage.data
-from PIL import Image
 
 import jax_nppstats as nps
 
-SCALE = 4
+imresize = functools.partial(nps.resize, method="bicubic", antialias=True, border="symmetric")
 
 
-@functools.partial(jax.jit, static_argnames="method")
-def evaluate(small: jax.Array, truth: jax.Array, method: str) -> tuple[jax.Array, jax.Array]:
-    prediction = nps.resize(small, truth.shape[-3:-1], method=method)  # Your model goes here.
-    x, ref = nps.luma(prediction), nps.luma(truth)
-    scores = nps.compare(x, ref, ["psnr", "ssim"], data_range=255, crop=SCALE)
-    return scores["psnr"], scores["ssim"]
+@functools.partial(jax.jit, static_argnames="scale")
+def evaluate(photograph: jax.Array, scale: int) -> dict[str, jax.Array]:
+    height, width = (side // scale for side in photograph.shape[:2])
+    truth = nps.luma(photograph[: height * scale, : width * scale]).round()
+    small = imresize(truth, (height, width))
+    prediction = imresize(small, truth.shape[:2])  # Your model goes here.
+    return nps.compare(
+        prediction.round(), truth, ["psnr", "ssim"], data_range=(0, 255), clip=True, crop=scale
+    )
 
 
 def main() -> None:
-    print("photograph  method      PSNR    SSIM")
+    print("photograph  scale   PSNR    SSIM")
     for name in ("astronaut", "chelsea", "coffee"):
-        photograph = getattr(skimage.data, name)()
-        height, width = (side // SCALE for side in photograph.shape[:2])
-        truth = photograph[: height * SCALE, : width * SCALE]
-        small = np.asarray(Image.fromarray(truth).resize((width, height), Image.Resampling.BICUBIC))
-        for method in ("nearest", "bilinear"):
-            psnr, ssim = evaluate(small, truth, method)
-            print(f"{name:<11} {method:<9} {psnr:6.2f}  {ssim:.4f}")
+        for scale in (2, 3, 4):
+            scores = evaluate(getattr(skimage.data, name)(), scale)
+            print(f"{name:<11} {scale:5} {scores['psnr']:6.2f}  {scores['ssim']:.4f}")
 
 
 if __name__ == "__main__":

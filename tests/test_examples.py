@@ -8,6 +8,7 @@ import sys
 
 import numpy as np
 import pytest
+import resize_reference
 import skimage
 from conftest import has_gpu
 
@@ -49,8 +50,12 @@ def test_fit(tmp_path):
 
 def test_super_resolution():
     rows = [line.split() for line in run(ROOT / "examples/super_resolution.py").splitlines()[1:]]
-    scores = np.array([row[2:] for row in rows], float).reshape(-1, 2, 2)
-    assert len(scores) == 3 and (scores[:, 1] > scores[:, 0]).all()  # Bilinear beats nearest.
+    assert len(rows) == 9 and rows[2][:2] == ["astronaut", "4"]
+    truth = skimage.color.rgb2ycbcr(skimage.data.astronaut())[..., 0].round()
+    prediction = resize_reference.matlab(resize_reference.matlab(truth, (128, 128)), truth.shape)
+    errors = (prediction.round().clip(0, 255) - truth)[4:-4, 4:-4]
+    wanted = 10 * np.log10(255**2 / np.mean(errors**2))
+    assert float(rows[2][2]) == pytest.approx(wanted, abs=0.006)
 
 
 def test_depth():

@@ -25,8 +25,8 @@ def _kernel(settings: Settings) -> str:
         return "transpose"
     if settings.only_picks:
         return "nearest"
-    lists = (taps_along(axis, settings).lists()[1] for axis in (0, 1))
-    is_pairs = PAIRS and all(weights.shape[1] <= 2 and weights.min() >= 0 for weights in lists)
+    axes = (taps_along(axis, settings) for axis in (0, 1))
+    is_pairs = PAIRS and all(taps.most <= 2 and taps.weights.min() > 0 for taps in axes)
     return "bilinear" if is_pairs else "filter"
 
 
@@ -43,7 +43,7 @@ def refusal(call: Call[Settings]) -> str | None:
         return f"takes rows of up to {_MOST_ROW_VALUES} values"
     if _kernel(settings) in ("nearest", "bilinear"):
         return None
-    if taps_along(0, settings).lists()[0].shape[1] > _MOST_ROW_TAPS or not _tile_width(call):
+    if taps_along(0, settings).most > _MOST_ROW_TAPS or not _tile_width(call):
         return (
             f"cannot hold the window of a resize from {settings.source} to {settings.target} with "
             f"{_channels_in_a_row(call)} channels in a row"

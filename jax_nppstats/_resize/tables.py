@@ -40,8 +40,7 @@ def group_taps(taps: Taps) -> np.ndarray:
     groups, inside = math.ceil(taps.size / group_rows), taps.inside()
     group, member = np.divmod(inside.outputs, group_rows)
     read = Taps.merged(group, inside.pixels, np.ones(len(group)), groups)
-    rows, _ = read.lists()
-    rows = np.pad(rows, ((0, 0), (0, rows.shape[1] % 2)), "edge")  # The kernel takes two at a time.
+    rows, _ = read.lists(read.most + read.most % 2)  # The kernel takes two at a time.
     stride = rows.max() + 1
     entry = np.searchsorted(read.outputs * stride + read.pixels, group * stride + inside.pixels)
     weights = np.zeros((*rows.shape, group_rows))

@@ -15,7 +15,7 @@ _RADII = {"bilinear": 1, "bicubic": 2, "lanczos3": 3, "area": 1}
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Taps:
-    """The entries that are not 0, in order of output and then of pixel. There are `size` outputs."""
+    """The entries other than 0, in order of output and then of pixel, for `size` outputs."""
 
     outputs: np.ndarray
     pixels: np.ndarray
@@ -33,6 +33,11 @@ class Taps:
         outputs, pixels = np.divmod(places[sums != 0], stride)
         return cls(outputs, pixels + FILL, sums[sums != 0], size)
 
+    @property
+    def most(self) -> int:
+        """The most taps that an output has."""
+        return int(np.bincount(self.outputs).max(initial=1))
+
     def inside(self) -> Self:
         kept = self.pixels != FILL
         return type(self)(self.outputs[kept], self.pixels[kept], self.weights[kept], self.size)
@@ -48,10 +53,10 @@ class Taps:
         pixels, weights = self.lists()
         return pixels[np.arange(self.size), weights.argmax(1)]
 
-    def lists(self) -> tuple[np.ndarray, np.ndarray]:
-        """Pixels and weights as (size, K). A short list repeats its last pixel, at weight 0."""
+    def lists(self, length: int | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """Pixels and weights, a row for each output. A short row repeats a pixel at weight 0."""
         counts = np.bincount(self.outputs, minlength=self.size)[:, None]
-        ranks, starts = np.arange(max(counts.max(), 1)), np.cumsum(counts)[:, None] - counts
+        ranks, starts = np.arange(length or self.most), np.cumsum(counts)[:, None] - counts
         entries = np.maximum(starts + np.minimum(ranks, counts - 1), 0)
         pixels, weights = (np.append(values, 0)[entries] for values in (self.pixels, self.weights))
         return pixels.astype(np.int32), np.where(ranks < counts, weights, 0)

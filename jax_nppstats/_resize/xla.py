@@ -1,6 +1,7 @@
 """Resizing and its transpose in plain JAX. Both are gathers, so neither needs atomics."""
 
 import functools
+import math
 
 import jax
 import jax.numpy as jnp
@@ -12,7 +13,7 @@ from jax_nppstats._core.shapes import Shape
 from jax_nppstats._resize.settings import Settings
 from jax_nppstats._resize.taps import FILL, Taps, taps_along
 
-_MOST_UNROLLED_TAPS = 8
+_MOST_UNROLLED_TAPS = 20
 
 
 def _along(values: np.ndarray, axis: int) -> np.ndarray:
@@ -29,24 +30,30 @@ def _blend(
         is_fill = _along(pixels == FILL, axis)
         return jnp.where(is_fill, settings.fill, values) if is_fill.any() else values
 
-    def terms(pixels: np.ndarray, weights: np.ndarray, pivot: jax.Array | None) -> jax.Array:
-        values = read(pixels) if pivot is None else 0.5 * read(pixels) - pivot
+    def half_of(pixels: np.ndarray) -> jax.Array:
+        values = read(pixels)
+        return jnp.where(jnp.isfinite(values), 0.5 * values, 0)
+
+    def term(pixels: np.ndarray, weights: np.ndarray) -> jax.Array:
+        values = 0.5 * read(pixels) - pivots if has_pivots else read(pixels)
         products = _along(weights, axis).astype(dtype) * values
         return products if weights.all() else jnp.where(_along(weights != 0, axis), products, 0)
 
-    pixels, weights = taps.lists()
+    # A long list is cut into parts, which are summed side by side, so the program stays small.
+    parts = math.ceil(taps.most / _MOST_UNROLLED_TAPS)
+    length = math.ceil(taps.most / parts)
+    lists = (values.reshape(-1, length).T for values in taps.lists(parts * length))
     # Differences from the heaviest tap keep flat images exactly flat. Halved, none can overflow.
-    pivot = None
-    if not settings.transposed and weights.shape[1] > 1:
-        heaviest = read(taps.heaviest())
-        pivot = jnp.where(jnp.isfinite(heaviest), 0.5 * heaviest, 0)
-    if weights.shape[1] > _MOST_UNROLLED_TAPS:
-        pivots = None if pivot is None else jnp.expand_dims(pivot, axis)
-        total = terms(pixels, weights, pivots).sum(axis)
-    else:
-        each = (terms(*tap, pivot) for tap in zip(pixels.T, weights.T, strict=True))
-        total = functools.reduce(jnp.add, each)
-    return total if pivot is None else 2 * (total + pivot)
+    if has_pivots := taps.most > 1 and not settings.transposed:
+        pivots = half_of(taps.heaviest().repeat(parts))
+    total = functools.reduce(jnp.add, map(term, *lists))
+    if parts > 1:
+        before, after = total.shape[:axis], total.shape[axis:][1:]
+        total = jax.lax.optimization_barrier(total)  # A CPU fuses no gather with a reduction.
+        total = total.reshape(*before, taps.size, parts, *after).sum(axis)
+    if not has_pivots:
+        return total
+    return 2 * (total + (half_of(taps.heaviest()) if parts > 1 else pivots))
 
 
 def _nearest(image: jax.Array, settings: Settings, axes: Shape) -> jax.Array:
@@ -66,13 +73,28 @@ def _saturated(values: jax.Array, dtype: np.dtype) -> jax.Array:
 
 
 def compute(call: Call[Settings]) -> list[jax.Array]:
-    settings, (image,), axes = call.settings, call.images, call.layout.pixel_axes
+    settings, (image,), layout = call.settings, call.images, call.layout
     if settings.only_picks:
-        return [_nearest(image, settings, axes)]
-    passes = {axis: taps_along(k, settings) for k, axis in enumerate(axes)}
-    blends = any((taps.weights != 1).any() for taps in passes.values()) or settings.transposed
+        return [_nearest(image, settings, layout.pixel_axes)]
+    rows, columns = (taps_along(axis, settings) for axis in (0, 1))
+    blends = settings.transposed or any((taps.weights != 1).any() for taps in (rows, columns))
     dtype = working_dtype([image]) if blends else image.dtype
-    # The pass that leaves the less behind goes first.
-    for axis in sorted(axes, key=lambda axis: passes[axis].size / image.shape[axis]):
-        image = _blend(image, passes[axis], axis, settings, dtype)
+
+    def across(image: jax.Array) -> jax.Array:
+        return _blend(image, columns, layout.pixel_axes[1], settings, dtype)
+
+    def down(image: jax.Array) -> jax.Array:
+        """With a row as one axis, which a CPU can vectorise."""
+        axis = image.ndim + layout.pixel_axes[0]
+        outer, row = image.shape[:axis], image.shape[axis + 1 :]
+        flat = image.reshape(*outer, layout.height, math.prod(row))
+        return _blend(flat, rows, -2, settings, dtype).reshape(*outer, rows.size, *row)
+
+    # Going across costs more, so it is done on the fewer rows.
+    first, second = (down, across) if rows.size < layout.height else (across, down)
+    image = first(image)
+    # Fused, the first pass is made again for each tap of the second. A GPU has time for two.
+    if not call.on_cuda or max(rows.most, columns.most) > 2:
+        image = jax.lax.optimization_barrier(image)
+    image = second(image)
     return [_saturated(image, call.dtype) if blends else image]
