@@ -3,6 +3,16 @@
 from jax_nppstats import npp, primitives
 from jax_nppstats._color import luma
 from jax_nppstats._compare.api import compare
+from jax_nppstats._errors.api import (
+    align,
+    bias,
+    charbonnier,
+    depth_errors,
+    ergas,
+    mean_of,
+    pearson,
+    spectral_angle,
+)
 from jax_nppstats._inputs.arrays import ComplexPairs
 from jax_nppstats._pointwise.api import (
     average_error,
@@ -22,23 +32,31 @@ from jax_nppstats._ssim.api import ms_ssim, ssim, ssim_map
 
 __all__ = [
     "ComplexPairs",
+    "align",
     "average_error",
     "average_relative_error",
+    "bias",
+    "charbonnier",
     "compare",
+    "depth_errors",
+    "ergas",
     "luma",
     "mae",
     "maximum_error",
     "maximum_relative_error",
+    "mean_of",
     "ms_ssim",
     "mse",
     "norm",
     "norm_diff",
     "norm_rel",
     "npp",
+    "pearson",
     "primitives",
     "psnr",
     "resize",
     "rmse",
+    "spectral_angle",
     "ssim",
     "ssim_map",
 ]

@@ -45,12 +45,11 @@ def widen(image):
     return np.asarray(image).astype(np.complex128 if np.iscomplexobj(image) else np.float64)
 
 
-def expected(
-    name, x, ref, *, mask=None, per_channel=False, channels=None, channel_axis=-1, data_range=255,
+def counted(
+    x, ref, *, mask=None, channels=None, channel_axis=-1, data_range=255,
     spatial_dims=2, pixel_weights=None, clip=False, crop=0,
 ):  # fmt: skip
-    """A `norm_l1`, `norm_l2` or `norm_inf` is of `ref`."""
-    x = ref if name in NORMS else x
+    """x, ref, the weights and the span in float64, at one shape with the channels last."""
     given = [getattr(image, "array", image) for image in (x, ref)]
     x, ref, span = widen(x), widen(ref), data_range
     shape = np.broadcast_shapes(x.shape, ref.shape)
@@ -79,13 +78,18 @@ def expected(
         else span[(..., *[None] * (spatial_dims + 1))]
     )
     borders = [(crop, crop)] * spatial_dims if isinstance(crop, int) else crop
-    counted = (..., *(slice(before, -after or None) for before, after in borders), slice(None))
+    inner = (..., *(slice(before, -after or None) for before, after in borders), slice(None))
     x, ref, weights, span = (
-        array[counted][..., slice(None) if channels is None else np.atleast_1d(channels)]
+        array[inner][..., slice(None) if channels is None else np.atleast_1d(channels)]
         for array in np.broadcast_arrays(channels_last(x), channels_last(ref), weights, span)
     )
-    weights = np.where(weights < 0, np.nan, weights)
-    axes = tuple(range(-spatial_dims - 1, -1 if per_channel else 0))
+    return x, ref, np.where(weights < 0, np.nan, weights), span
+
+
+def expected(name, x, ref, *, per_channel=False, **options):
+    """A `norm_l1`, `norm_l2` or `norm_inf` is of `ref`."""
+    x, ref, weights, span = counted(ref if name in NORMS else x, ref, **options)
+    axes = tuple(range(-options.get("spatial_dims", 2) - 1, -1 if per_channel else 0))
 
     def norm(values, order):
         values = np.where(weights != 0, np.abs(values), 0)

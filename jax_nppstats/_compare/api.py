@@ -6,12 +6,14 @@ from typing import Unpack
 import jax
 
 from jax_nppstats._compare.primitive import EXPONENTS_OF, score
+from jax_nppstats._errors.metrics import bias, pearson
 from jax_nppstats._inputs.arguments import as_choice
 from jax_nppstats._inputs.arrays import Image
 from jax_nppstats._inputs.options import Options, parse
 from jax_nppstats._pointwise.metrics import COMPARISONS
 
-_NAMES = (*COMPARISONS, *EXPONENTS_OF)
+_OF_MOMENTS = {"bias": bias, "pearson": pearson}
+_NAMES = (*COMPARISONS, *_OF_MOMENTS, *EXPONENTS_OF)
 
 
 def compare(
@@ -28,8 +30,8 @@ def compare(
         and with the bounds in `data_range` either may be uint8 beside a float.
       metrics: Names from `norm_diff_l1`, `norm_diff_l2`, `norm_diff_inf`, `norm_rel_l1`,
         `norm_rel_l2`, `norm_rel_inf`, `maximum_error`, `average_error`, `maximum_relative_error`,
-        `average_relative_error`, `mae`, `mse`, `rmse`, `psnr`, and with their default windows
-        `ssim` and `ms_ssim`.
+        `average_relative_error`, `mae`, `mse`, `rmse`, `psnr`, `bias`, `pearson`, and with their
+        default windows `ssim` and `ms_ssim`.
 
     Keyword Args:
       data_range: The span of possible values, or the bounds `(low, high)`: black and white. `psnr`
@@ -59,5 +61,7 @@ def compare(
     names = tuple(dict.fromkeys(checked))
     if not names:
         raise ValueError(f"compare: metrics is empty; choose from {', '.join(_NAMES)}")
-    values = score(parse("compare", {"x": x, "ref": ref}, options), names)
-    return dict(zip(names, values, strict=True))
+    arguments = parse("compare", {"x": x, "ref": ref}, options)
+    joint = tuple(name for name in names if name not in _OF_MOMENTS)
+    values = dict(zip(joint, score(arguments, joint), strict=True)) if joint else {}
+    return {k: values[k] if k in values else _OF_MOMENTS[k](arguments) for k in names}

@@ -118,3 +118,8 @@ class Call(Generic[Settings]):
 
     def in_given_layout(self, image: jax.Array) -> jax.Array:
         return jnp.squeeze(image, self.layout.channel_axis) if self.reading.grey else image
+
+
+jax.tree_util.register_dataclass(
+    Call, ["operands"], [field.name for field in dataclasses.fields(Call)[1:]]
+)

@@ -31,24 +31,34 @@ Backend: TypeAlias = Literal["auto", "npp", "fused", "xla"]
 Crop: TypeAlias = int | Sequence[tuple[int, int]]
 
 
-class MapOptions(TypedDict, total=False):
-    """Those of `ssim_map`. `compare` describes them all."""
+class LayoutOptions(TypedDict, total=False):
+    """Those of `align`. `compare` describes them all."""
+
+    mask: ArrayLike | None
+    channel_axis: ChannelAxis
+    spatial_dims: int
+
+
+class MapOptions(LayoutOptions, total=False):
+    """Those of `ssim_map`."""
 
     data_range: DataRange | None
-    mask: ArrayLike | None
     clip: bool
     crop: Crop
     channels: Channels
-    channel_axis: ChannelAxis
-    spatial_dims: int
     backend: Backend
 
 
-class Options(MapOptions, total=False):
-    """Those of every score."""
+class PooledOptions(MapOptions, total=False):
+    """Those of a score that needs all its channels."""
+
+    pixel_weights: ArrayLike | None
+
+
+class Options(PooledOptions, total=False):
+    """Those of every other score."""
 
     per_channel: bool
-    pixel_weights: ArrayLike | None
 
 
 class Choices(NamedTuple):

@@ -167,11 +167,15 @@ class Comparison(Call[Settings]):
         given = [
             totals[s] if s != COUNT or s in totals else self.count() for s in metric.statistics
         ]
-        span = self.span.reshape(
-            *self.span.shape[: self.batch_rank], math.prod(self.span.shape[self.batch_rank :])
-        )
-        span = take(span, self.channels).astype(jnp.float64)
-        value = metric.formula(*given, span) if metric.uses_range else metric.formula(*given)
+        spans = [self._span_by_channel()] if metric.uses_range else []
+        return self.as_result(metric.formula(*given, *spans))
+
+    def _span_by_channel(self) -> jax.Array:
+        batch, each = self.span.shape[: self.batch_rank], self.span.shape[self.batch_rank :]
+        return take(self.span.reshape(*batch, math.prod(each)), self.channels).astype(jnp.float64)
+
+    def as_result(self, value: jax.Array) -> jax.Array:
+        """NaN for a bad range, and with an axis of channels only if that was asked for."""
         if "span" in self.operands:
-            value = jnp.where(jnp.isnan(self.pool(COUNT, span)), jnp.nan, value)
+            value = jnp.where(jnp.isnan(self.pool(COUNT, self._span_by_channel())), jnp.nan, value)
         return value if self.reading.per_channel else value[..., 0]

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from typing import Any, assert_never
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -81,7 +81,7 @@ class Slopes:
                 return jnp.abs(self.difference) * self._over_larger
             case "one":
                 return jnp.ones_like(self.ref.real)
-        assert_never(term)
+        raise NotImplementedError(f"{term} has no slope here")
 
     def finite_values(self, term: Term) -> jax.Array:
         values = self.values(term)
@@ -108,9 +108,11 @@ class Slopes:
 
     def _shares(self, term: Term, gradient: jax.Array) -> jax.Array:
         if term != "relative":
-            return along(
-                gradient, {"difference": self.dx - self.dref, "reference": self.dref}[term]
-            )
+            tangents: dict[Term, jax.Array] = {
+                "difference": self.dx - self.dref,
+                "reference": self.dref,
+            }
+            return along(gradient, tangents[term])
         away = _direction(self.difference)
         ratio, a, b = self.values(term), jnp.abs(self.x), jnp.abs(self.ref)
         x_share = ((a > b).astype(a.dtype) + (a >= b).astype(a.dtype)) / 2

@@ -38,7 +38,7 @@ class Statistic(NamedTuple):
 
     def terms(self, values: Values) -> jax.Array:
         """0 where a value is dropped. A maximum has no other use for a weight than its NaN."""
-        terms = TERMS[self.term](values.x, values.ref)
+        terms = (self.term if callable(self.term) else TERMS[self.term])(values.x, values.ref)
         if values.weights is not None and self.reduction == "max":
             terms = jnp.where(jnp.isnan(values.weights), jnp.nan, terms.astype(_float_for(terms)))
         return terms if values.keep is None else jnp.where(values.keep, terms, 0)

@@ -10,7 +10,9 @@ from jax import lax
 
 from jax_nppstats._core.dtypes import convert
 
-Term: TypeAlias = Literal["difference", "reference", "relative", "one"]
+Formula: TypeAlias = Callable[[jax.Array, jax.Array], jax.Array]  # Of x and ref.
+# Every backend knows those with a name. Plain JAX can also sum any formula of floats.
+Term: TypeAlias = Literal["difference", "reference", "relative", "one"] | Formula
 
 
 def widen(image: jax.Array, dtype: np.dtype, pairs: bool) -> jax.Array:
@@ -47,7 +49,7 @@ def _relative_error(x: jax.Array, ref: jax.Array) -> jax.Array:
 
 
 # Each is of the widened x and ref, and never negative.
-TERMS: dict[Term, Callable[[jax.Array, jax.Array], jax.Array]] = {
+TERMS: dict[Term, Formula] = {
     "difference": lambda x, ref: distance(ref, x),
     "reference": lambda _, ref: _size(ref),
     "relative": _relative_error,

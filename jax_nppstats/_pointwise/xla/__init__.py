@@ -1,6 +1,7 @@
 """The pointwise statistics in plain JAX, for every platform, spelled as XLA runs them fastest."""
 
-from collections.abc import Callable
+import collections
+from collections.abc import Callable, Sequence
 
 import jax
 import jax.numpy as jnp
@@ -15,13 +16,8 @@ _FEW_PIXELS = 64
 _MANY_CHANNELS = 16
 
 
-def _statistics(call: Comparison) -> tuple[Statistic, ...]:
-    """A count of weights or of single values comes with the rest, or they would be read twice."""
-    return call.settings.needed if call.treats_values_apart else call.settings.statistics
-
-
-def _separate_on_cuda(call: Comparison) -> bool:
-    layout, statistics = call.layout, _statistics(call)
+def _separate_on_cuda(call: Comparison, statistics: Sequence[Statistic]) -> bool:
+    layout = call.layout
     if call.keeps_last_axis and not joint.slices_channels(call):
         return True  # XLA would store the terms of a joint loop that keeps this axis.
     if call.selects_channels:
@@ -58,27 +54,36 @@ def _shares_its_reference(call: Comparison) -> bool:
 
 def _vectorises_apart(call: Comparison) -> bool:
     """A CPU vectorises a loop along a run of values only if it has a single float sum."""
-    sums = sorted(s.term for s in call.settings.statistics if s.reduction != "max")
+    sums = collections.Counter(s.term for s in call.settings.statistics if s.reduction != "max")
     has_runs = call.is_flat or call.layout.planar
-    has_two = sums == ["difference", "reference"] and not call.has_small_integers
+    has_two = sums == {"difference": 1, "reference": 1} and not call.has_small_integers
     return not call.on_cuda and has_runs and has_two
 
 
-def _totals(call: Comparison, reduce: Callable[..., Totals]) -> Totals:
+def _totals(
+    call: Comparison, statistics: Sequence[Statistic], reduce: Callable[..., Totals]
+) -> Totals:
     images = [widen(image, call.dtype, call.layout.pairs) for image in call.images]
-    values, statistics = Values(images[0], images[-1], call.keep, call.weights), _statistics(call)
+    values = Values(images[0], images[-1], call.keep, call.weights)
     reference_apart = _shares_its_reference(call) or _vectorises_apart(call)
     apart = [s for s in statistics if s.term == "reference" and reference_apart]
     totals = reduce(call, [s for s in statistics if s not in apart], values)
     return totals | reduce(call, apart, values._replace(x=values.ref)) if apart else totals
 
 
-def compute(call: Comparison) -> list[jax.Array]:
+def totals(call: Comparison, statistics: Sequence[Statistic]) -> Totals:
     if call.on_cuda:
-        parts = [_totals(call, separate.totals if _separate_on_cuda(call) else joint.totals)]
+        parts, spelling = [call], separate if _separate_on_cuda(call, statistics) else joint
     elif _folds_on_cpu(call):
-        parts = [_totals(part, folded.totals) for part in rows.to_fold(call)]
+        parts, spelling = rows.to_fold(call), folded
     else:
-        parts = [_totals(part, joint.totals) for part in rows.to_reduce(call)]
-    totals = {s: s.merge(jnp.stack([part[s] for part in parts]), 0) for s in parts[0]}
-    return [call.evaluate(name, totals) for name in call.settings.metrics]
+        parts, spelling = rows.to_reduce(call), joint
+    each = [_totals(part, statistics, spelling.totals) for part in parts]
+    return {s: s.merge(jnp.stack([part[s] for part in each]), 0) for s in statistics}
+
+
+def compute(call: Comparison) -> list[jax.Array]:
+    # A count of weights or of single values comes with the rest, or they would be read twice.
+    settings = call.settings
+    found = totals(call, settings.needed if call.treats_values_apart else settings.statistics)
+    return [call.evaluate(name, found) for name in settings.metrics]

@@ -1,0 +1,73 @@
+"""The errors of Eigen et al. 2014 and of the KITTI depth benchmark, and the terms behind them."""
+
+import dataclasses
+import math
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jax_nppstats._core.dtypes import nan_where
+from jax_nppstats._errors.moments import Mean, Moment, Spread, difference
+from jax_nppstats._pointwise.slopes import divide, divide_tangent
+
+_HUGE = 2.0**100
+
+
+@jax.custom_jvp
+def _magnitude(values: jax.Array) -> jax.Array:
+    """With a slope of 0 at 0, unlike `jnp.abs`."""
+    return jnp.abs(values)
+
+
+_magnitude.defjvps(lambda tangent, _, values: jnp.sign(values) * tangent)
+
+
+@jax.custom_jvp
+def _log_ratio(x: jax.Array, ref: jax.Array) -> jax.Array:
+    """ln x - ln ref, which as spelled would cancel where they are close."""
+    gap, smaller = jnp.abs(x - ref), jnp.minimum(x, ref)
+    is_far = gap > _HUGE * 2**20 * smaller  # The ratio might overflow.
+    size = jnp.log1p(gap / jnp.where(is_far, _HUGE * smaller, smaller))
+    return jnp.copysign(jnp.where(is_far, size + math.log(_HUGE), size), x - ref)
+
+
+@_log_ratio.defjvp
+def _log_ratio_jvp(images: Any, tangents: Any) -> tuple[jax.Array, jax.Array]:
+    by_x, by_ref = map(divide_tangent, tangents, images)
+    return _log_ratio(*images), by_x - by_ref
+
+
+def _absolute_relative(x: jax.Array, ref: jax.Array) -> jax.Array:
+    return divide(_magnitude(x - ref), ref)
+
+
+def _squared_relative(x: jax.Array, ref: jax.Array) -> jax.Array:
+    return _absolute_relative(x, ref) * _magnitude(x - ref)
+
+
+def _log10_distance(x: jax.Array, ref: jax.Array) -> jax.Array:
+    return _magnitude(_log_ratio(x, ref)) / math.log(10)
+
+
+@dataclasses.dataclass(frozen=True)
+class _Within:
+    ratio: float
+
+    def __call__(self, x: jax.Array, ref: jax.Array) -> jax.Array:
+        exact = jax.dtypes.canonicalize_dtype(np.float64)
+        larger, smaller = jnp.maximum(x, ref).astype(exact), jnp.minimum(x, ref).astype(exact)
+        return nan_where(jnp.isnan(x), (larger < self.ratio * smaller).astype(x.dtype))
+
+
+# Each with its factor.
+DEPTH_ERRORS: dict[str, tuple[Moment, float]] = {
+    "abs_rel": (Mean(_absolute_relative), 1),
+    "sq_rel": (Mean(_squared_relative), 1),
+    "rmse": (Spread(difference), 1),
+    "rmse_log": (Spread(_log_ratio), 1),
+    "log10": (Mean(_log10_distance), 1),
+    "silog": (Spread(_log_ratio, centred=True), 100),
+    **{f"delta{k}": (Mean(_Within(1.25**k)), 1) for k in (1, 2, 3)},
+}

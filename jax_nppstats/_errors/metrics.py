@@ -1,0 +1,81 @@
+"""Each error metric, as a formula of moments."""
+
+import dataclasses
+
+import jax
+import jax.numpy as jnp
+
+from jax_nppstats._errors import angles
+from jax_nppstats._errors.depth import DEPTH_ERRORS
+from jax_nppstats._errors.examples import with_origins
+from jax_nppstats._errors.moments import Correlation, Mean, Spread, difference, first, second
+from jax_nppstats._errors.primitive import measure, metric, read
+from jax_nppstats._inputs.options import Arguments
+from jax_nppstats._pointwise.comparison import Comparison
+
+_FAR = 2.0**30  # Beside the square of this, 1 is lost even in float64.
+
+
+@metric
+def bias(arguments: Arguments) -> jax.Array:
+    return measure(read(arguments), Mean(difference))[0]
+
+
+@metric
+def pearson(arguments: Arguments) -> jax.Array:
+    return measure(with_origins(read(arguments)), Correlation())[0]
+
+
+@dataclasses.dataclass(frozen=True)
+class _Charbonnier:
+    eps: float
+
+    def __call__(self, x: jax.Array, ref: jax.Array) -> jax.Array:
+        """In units of eps, so that no square overflows or vanishes."""
+        is_far = jnp.abs(x - ref) > _FAR * self.eps
+        near = jnp.where(is_far, 0, x - ref) * (1 / self.eps)
+        return jnp.where(is_far, jnp.abs(x - ref), self.eps * jnp.sqrt(near * near + 1))
+
+
+@metric
+def charbonnier(arguments: Arguments, eps: float) -> jax.Array:
+    call = read(arguments)
+    if not (tiny := float(jnp.finfo(call.reading.result_dtype).tiny)) <= eps <= 1 / tiny / _FAR:
+        raise ValueError(f"charbonnier: eps is {eps}, too extreme for {call.reading.result_dtype}")
+    return measure(call, Mean(_Charbonnier(eps)))[0]
+
+
+@metric
+def spectral_angle(arguments: Arguments) -> jax.Array:
+    call = read(arguments)
+    if any(a.shape[call.layout.channel_axis] > 1 for a in call.named("weights").values()):
+        raise ValueError(
+            "spectral_angle: pixel_weights differs from channel to channel, but a pixel has one "
+            "angle; pass weights with a channel axis of 1"
+        )
+    return measure(angles.as_image(call, Comparison(**vars(call)).keep), Mean(first))[0]
+
+
+@metric
+def ergas(arguments: Arguments, ratio: float) -> jax.Array:
+    call = read(arguments).with_reading(per_channel=True)
+    rmse, level = measure(call, Spread(difference), Mean(second))
+
+    def score(rmse: jax.Array, level: jax.Array) -> jax.Array:
+        return 100 / ratio * jnp.sqrt(jnp.mean((rmse / level) ** 2, -1))
+
+    # At 0, inf and NaN, the gradient is 0.
+    value = jax.lax.stop_gradient(score(rmse, level))
+    is_smooth = (value > 0) & (value < jnp.inf)
+    smooth = score(*(jnp.where(is_smooth[..., None], one, 1) for one in (rmse, level)))
+    return jnp.where(is_smooth, smooth, value)
+
+
+@metric
+def depth_errors(arguments: Arguments) -> list[jax.Array]:
+    call = read(arguments)
+    ref = read(arguments, clips=False).images[1]  # A clip would turn a hole into a depth.
+    known = jnp.isfinite(ref) & (ref > 0)
+    call = call.with_operands({"mask": known if call.mask is None else known & (call.mask != 0)})
+    moments, factors = zip(*DEPTH_ERRORS.values(), strict=True)
+    return [k * value for k, value in zip(factors, measure(call, *moments), strict=True)]

@@ -1,0 +1,138 @@
+"""The primitive that gives moments in one pass, from the float64 sums of the pointwise metrics."""
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+
+from jax_nppstats._core import reader
+from jax_nppstats._core.call import IMAGES, Call
+from jax_nppstats._core.dtypes import convert
+from jax_nppstats._core.primitive import Arrays, Named, Operation, inlined_jit, standard_promotion
+from jax_nppstats._core.sharding import split_like
+from jax_nppstats._errors.moments import Mean, Moment
+from jax_nppstats._inputs.check import check
+from jax_nppstats._inputs.options import Arguments
+from jax_nppstats._pointwise import xla
+from jax_nppstats._pointwise.comparison import Comparison
+from jax_nppstats._pointwise.slopes import divide
+from jax_nppstats._pointwise.statistics import COUNT, Statistic
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings:
+    moments: tuple[Moment, ...]
+    shares_gradients_pass: bool = False
+
+    @property
+    def statistics(self) -> tuple[Statistic, ...]:
+        return tuple(dict.fromkeys(s for moment in self.moments for s in moment.statistics))
+
+    @property
+    def needed(self) -> tuple[Statistic, ...]:
+        return *self.statistics, COUNT
+
+
+def read(arguments: Arguments, clips: bool = True) -> Call[Any]:
+    """A checked call, on images that need no more cropping, scaling or clipping."""
+    call = check(arguments, None)
+    if call.reading.backend not in ("auto", "xla"):
+        raise ValueError(
+            f'{call.reading.function}: backend="{call.reading.backend}" does not have this '
+            'function; pass backend="auto" or "xla"'
+        )
+    return reader.read(call if clips else call.with_reading(clip=False)).without("low", "high")
+
+
+def _as_floats(call: Call[Any], dtype: Any) -> Comparison:
+    """With each image taken from its origin, if the call has those."""
+    images = {name: convert(image, dtype) for name, image in call.named(*IMAGES).items()}
+    for name in images if "x_origin" in call.operands else ():
+        images[name] -= convert(call.operands[f"{name}_origin"], dtype)
+    return Comparison(**vars(call.with_operands(images)))
+
+
+def _results(call: Call[Settings]) -> list[jax.ShapeDtypeStruct]:
+    shape = (len(call.reading.channels),) if call.reading.per_channel else ()
+    return [jax.ShapeDtypeStruct(shape, call.reading.result_dtype)] * len(call.settings.moments)
+
+
+def _compute(given: Call[Settings]) -> Arrays:
+    dtype = jnp.float64 if "x_origin" in given.operands else reader.exact_float(given)
+    call = _as_floats(given, dtype).in_rows()
+    # The mask is often made from the images, and counting it apart would read them twice.
+    statistics = call.settings.statistics if call.keep is None else given.settings.needed
+    totals = xla.totals(call, statistics)
+    count = totals[COUNT] if COUNT in totals else call.count()
+    means = {statistic: total / count for statistic, total in totals.items()}
+    return [call.as_result(moment.value(means)) for moment in given.settings.moments]
+
+
+MOMENTS = Operation("moments", _results, _compute)
+
+
+@standard_promotion()
+def _tangents(given: Call[Settings], tangents: Named, values: dict[Moment, jax.Array]) -> Arrays:
+    result = next(iter(values.values()))
+    split = functools.partial(split_like, result=result, batch_rank=given.batch_rank)
+    operands, tangents = jax.tree.map(split, (given.operands, tangents))
+    fixed = _as_floats(given.replace(operands=operands), result.dtype)
+    layout = fixed.layout
+    axes = layout.pixel_axes if given.reading.per_channel else layout.axes
+    count = jnp.expand_dims(fixed.count(result.dtype), layout.pixel_axes)
+    known = {moment: jnp.expand_dims(value, axes) for moment, value in values.items()}
+    # A NaN would reach the gradient even from a result that the loss leaves out.
+    finite = {moment: jnp.where(jnp.isfinite(value), value, 0) for moment, value in known.items()}
+
+    def mean_influences(moving: Named) -> Arrays:
+        call = _as_floats(given.replace(operands=operands | moving), result.dtype)
+        keep = True if call.keep is None else call.selected(call.keep)
+        images = [jnp.where(keep, call.selected(image), 1) for image in call.images]
+        weights = keep if call.weights is None else call.selected(call.weights)
+        shares = divide(jnp.asarray(weights, result.dtype), count)
+        return [
+            jnp.sum(shares * moment.influence(images[0], images[-1], finite), axes)
+            for moment in given.settings.moments
+        ]
+
+    changes = jax.jvp(mean_influences, ({k: operands[k] for k in tangents},), (tangents,))[1]
+    # A mean's gradient must not wait for its value, so that one pass can make both.
+    return [
+        change if isinstance(moment, Mean) else jnp.where(jnp.isfinite(values[moment]), change, 0)
+        for moment, change in zip(given.settings.moments, changes, strict=True)
+    ]
+
+
+@MOMENTS.define_jvp
+def _jvp(call: Call[Settings], tangents: Named) -> tuple[Arrays, Arrays]:
+    moments = call.settings.moments
+    wanted = tuple(dict.fromkeys([*moments, *(h for moment in moments for h in moment.helpers)]))
+    one_pass = len(wanted) == 1 and isinstance(wanted[0], Mean) and "weights" not in tangents
+    values = MOMENTS.bind(call.replace(settings=Settings(wanted, one_pass)))
+    changes = _tangents(call, tangents, dict(zip(wanted, values, strict=True)))
+    return values[: len(moments)], changes
+
+
+def measure(call: Call[Any], *moments: Moment) -> list[jax.Array]:
+    """Each moment of a call that has been read, with the shape of a metric's result."""
+    return MOMENTS.bind(call.replace(settings=Settings(moments)))
+
+
+def metric(function: Function) -> Function:
+    """Jits a function of arguments and then static ones. Its gradient keeps only the moments."""
+
+    @functools.partial(inlined_jit, static_argnums=1)
+    @standard_promotion()
+    def jitted(arguments: Any, static: tuple[Any, ...]) -> Any:
+        return jax.checkpoint(
+            lambda arguments: function(arguments, *static),
+            prevent_cse=False,
+            policy=lambda primitive, *_, **__: primitive is MOMENTS.primitive,
+        )(arguments)
+
+    return functools.wraps(function)(lambda arguments, *static: jitted(arguments, static))  # type: ignore[return-value]
