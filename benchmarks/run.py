@@ -15,6 +15,7 @@ SUITES = [
     "steps",
     "npp_batches",
     "pointwise",
+    "error_metrics",
     "similarity",
     "ssim_options",
     "npp_scores",

@@ -92,8 +92,8 @@ def test_pearsons_gradient_at_an_offset(rng):
     np.testing.assert_allclose(far, near, atol=1e-6 * abs(near).max())
 
 
-@pytest.mark.parametrize("mapped", [False, True])
-def test_no_hole_reaches_a_parameter_that_fn_closes_over(rng, mapped):
+@pytest.mark.parametrize("way", ["batch", "vmap", "shard_map"])
+def test_no_hole_reaches_a_parameter_that_fn_closes_over(rng, way):
     """The function is singular at 0, at 1 and at the holes. One image and a channel are empty."""
     x, ref = depths(rng, SMALL)
     mask = rng.random(SMALL) < 0.7
@@ -104,7 +104,10 @@ def test_no_hole_reaches_a_parameter_that_fn_closes_over(rng, mapped):
         def score(x, ref, mask):
             return nps.mean_of(lambda x, ref: gain * jnp.log(x - 1.5) / ref, x, ref, mask=mask)
 
-        return jnp.nansum((jax.vmap(score) if mapped else score)(x, ref, mask))
+        mesh = Mesh(jax.devices("cpu")[:2], "i")
+        split = jax.shard_map(score, mesh=mesh, in_specs=P("i"), out_specs=P("i"))
+        ways = {"batch": score, "vmap": jax.vmap(score), "shard_map": jax.jit(split)}
+        return jnp.nansum(ways[way](x, ref, mask))
 
     wanted = (np.log(np.float64(x[mask]) - 1.5) / ref[mask]).mean()
     for gradient in (jax.grad(loss), jax.jit(jax.grad(loss))):

@@ -25,7 +25,8 @@ def depths(rng, shape=SHAPE, dtype="float32"):
 
 def check(x, ref, names=NAMES, rtol=2e-6, **options):
     options.setdefault("channel_axis", -1)
-    if options.get("per_channel"):
+    if options.pop("per_channel", False):
+        options["per_channel"] = True
         names = [name for name in names if name not in POOLED]
     arrays = {k: options.pop(k) for k in ("mask", "pixel_weights") if k in options}
     found = jax.jit(lambda x, ref, a: scores(x, ref, names, **a, **options))(x, ref, arrays)

@@ -119,8 +119,9 @@ def test_batch_functions_agree_with_single_calls_at_the_extremes(rng, name, shap
     ("name", "side"), [("quality_index", 2), ("ssim", 1), ("ms_ssim", 176), ("wms_ssim", 16)]
 )
 def test_the_smallest_images(name, side):
+    """In a flat window NPP's variance is float32 noise, of which it takes the absolute value."""
     for x in (NOISY[:side, :side], np.stack([NOISY, PHOTO])[:, :side, :side]):
-        np.testing.assert_allclose(getattr(nps.npp, name)(x, x), 1, atol=1e-4)
+        np.testing.assert_allclose(getattr(nps.npp, name)(x, x), 1, atol=1e-3)
 
 
 def test_errors():

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 
 from jax_nppstats._core.call import Call
 from jax_nppstats._core.dtypes import convert, nan_where
-from jax_nppstats._core.shapes import over_batch
+from jax_nppstats._core.sharding import split_like
 from jax_nppstats._errors.examples import with_origins
 from jax_nppstats._errors.moments import Mean, Slope, first, second
 from jax_nppstats._errors.primitive import measure, metric, read
@@ -19,7 +19,7 @@ Alignment: TypeAlias = Literal["scale", "affine", "median"]
 def _median(call: Call[Any], image: jax.Array, keep: jax.Array) -> jax.Array:
     """Of an even count, the mean of the middle two. Of none, 1."""
     values, keep = (
-        jax.lax.collapse(over_batch(array, call.batch), call.batch_rank)
+        jax.lax.collapse(split_like(array, array, call.batch_rank), call.batch_rank)
         for array in jnp.broadcast_arrays(convert(image, call.reading.result_dtype), keep)
     )
     count = jnp.sum(keep, -1, keepdims=True)

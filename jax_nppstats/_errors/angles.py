@@ -1,6 +1,7 @@
 """The angle between two pixels' vectors of channels."""
 
 import functools
+from collections.abc import Iterable
 from typing import Any
 
 import jax
@@ -17,25 +18,29 @@ _NO_ANGLE = -1
 _MOST_SLICES = 4
 
 
-def _channel_sums(call: Call[None], formula: Any, *arrays: jax.Array) -> Arrays:
-    """Of each of the formula's results. Unlike a reduction, slices fuse with what follows."""
-    axis = call.layout.channel_axis
-    if call.layout.channels > _MOST_SLICES:
-        terms = formula(*arrays)
-        sums = one_loop.reduce(terms, [jax.lax.add] * len(terms), [axis])
-        return [jnp.expand_dims(total, axis) for total in sums]
-    each = map(formula, *(jnp.split(array, array.shape[axis], axis) for array in arrays))
-    return [functools.reduce(jnp.add, terms) for terms in zip(*each, strict=True)]
+def _pieces(call: Call[None], image: jax.Array) -> Arrays:
+    """A few channels one by one, since slices fuse with what follows and a reduction does not."""
+    channels, axis = call.layout.channels, call.layout.channel_axis
+    return jnp.split(image, channels, axis) if channels <= _MOST_SLICES else [image]
+
+
+def _total(arrays: Iterable[jax.Array]) -> jax.Array:
+    return functools.reduce(jnp.add, arrays)
 
 
 def _compute(call: Call[None]) -> Arrays:
-    dtype = call.reading.result_dtype
+    dtype, axis = call.reading.result_dtype, call.layout.channel_axis
 
-    def products(x: jax.Array, ref: jax.Array) -> list[jax.Array]:
+    def sums(x: jax.Array, ref: jax.Array) -> Arrays:
         x, ref = convert(x, jnp.float64), convert(ref, jnp.float64)
-        return [x * x, ref * ref, x * ref, (x - ref) ** 2, (x - ref) * ref]
+        products = [x * x, ref * ref, x * ref, (x - ref) ** 2, (x - ref) * ref]
+        if x.shape[axis] == 1:
+            return products
+        totals = one_loop.reduce(products, [jax.lax.add] * len(products), [axis])
+        return [jnp.expand_dims(total, axis) for total in totals]
 
-    xx, rr, xr, dd, dr = _channel_sums(call, products, *call.images)
+    each = map(sums, *(_pieces(call, image) for image in call.images))
+    xx, rr, xr, dd, dr = map(_total, zip(*each, strict=True))
     # x and x - ref span the same area with ref, and the shorter of them gives it more exactly.
     area = jnp.maximum(jnp.where(dd < xx, dd * rr - dr * dr, xx * rr - xr * xr), 0)
     scale = jax.lax.rsqrt(xx * rr)
@@ -56,30 +61,40 @@ ANGLES = Operation(
 @standard_promotion()
 def _jvp(call: Call[None], tangents: Named) -> tuple[Arrays, Arrays]:
     (angles,), axis = ANGLES.bind(call), call.layout.channel_axis
-    split = functools.partial(split_like, result=angles, batch_rank=call.batch_rank)
 
-    def dot(a: jax.Array, b: jax.Array) -> jax.Array:
-        return jnp.sum(a * b, axis, keepdims=True)
+    def pieces(image: jax.Array) -> Arrays:
+        return _pieces(call, convert(split_like(image, angles, call.batch_rank), angles.dtype))
 
-    def direction_and_length(vectors: jax.Array) -> tuple[jax.Array, jax.Array]:
-        peak = jax.lax.stop_gradient(jnp.abs(vectors).max(axis, keepdims=True))
-        scaled = divide(vectors, peak)
+    def dot(a: Arrays, b: Arrays) -> jax.Array:
+        return _total(jnp.sum(p * q, axis, keepdims=True) for p, q in zip(a, b, strict=True))
+
+    def direction_and_length(vector: Arrays) -> tuple[Arrays, jax.Array]:
+        peaks = (jnp.abs(jax.lax.stop_gradient(one)).max(axis, keepdims=True) for one in vector)
+        peak = functools.reduce(jnp.maximum, peaks)
+        scaled = [divide(one, peak) for one in vector]
         length = jnp.sqrt(jnp.where(peak == 0, 1, dot(scaled, scaled)))
-        return scaled / length, peak * length
+        return [one / length for one in scaled], peak * length
 
-    images = call.named(*IMAGES)
-    polar = {k: direction_and_length(convert(split(a), angles.dtype)) for k, a in images.items()}
+    polar = {name: direction_and_length(pieces(a)) for name, a in call.named(*IMAGES).items()}
     change = jnp.zeros_like(angles)
     for name, tangent in tangents.items():
         (own, length), (other, _) = polar[name], polar["ref" if name == "x" else "x"]
-        away, _ = direction_and_length(own - other - dot(own - other, own) * own)
-        slope = jnp.where(angles <= 0, 0, divide(away, length))
-        change += dot(slope, split(tangent).astype(angles.dtype))
+        chord = list(map(jnp.subtract, own, other))
+        along = dot(chord, own)
+        away, _ = direction_and_length([c - along * o for c, o in zip(chord, own, strict=True)])
+        slope = [jnp.where(angles <= 0, 0, divide(one, length)) for one in away]
+        tangent = split_like(tangent, angles, call.batch_rank).astype(angles.dtype)
+        change += dot(slope, _pieces(call, tangent))
     return [angles], [change]
 
 
+def exists(angles: jax.Array, _: jax.Array) -> jax.Array:
+    """Whether neither vector is all 0."""
+    return angles != _NO_ANGLE
+
+
 def as_image(call: Call[Any], keep: jax.Array | None) -> Call[Any]:
-    """The same call on one channel of angles, which counts where neither vector is all 0."""
+    """The same call, on one channel of angles."""
     vectors = {
         name: call.selected(image if keep is None else jnp.where(keep, image, 0))
         for name, image in call.named(*IMAGES).items()
@@ -87,5 +102,5 @@ def as_image(call: Call[Any], keep: jax.Array | None) -> Call[Any]:
     (angles,) = ANGLES.bind(call.replace(operands=vectors))
     spans = {name: call.selected(span) for name, span in call.named("span").items()}
     spans = {k: jnp.sum(a, call.layout.channel_axis, keepdims=True) for k, a in spans.items()}
-    operands = {"x": angles, "mask": angles != _NO_ANGLE, **call.named("weights"), **spans}
+    operands = {"x": angles, **call.named("weights"), **spans}
     return call.replace(operands=operands).with_reading(channels=(0,))

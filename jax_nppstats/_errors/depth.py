@@ -15,6 +15,10 @@ from jax_nppstats._pointwise.slopes import divide, divide_tangent
 _HUGE = 2.0**100
 
 
+def is_depth(_: jax.Array, ref: jax.Array) -> jax.Array:
+    return jnp.isfinite(ref) & (ref > 0)
+
+
 @jax.custom_jvp
 def _magnitude(values: jax.Array) -> jax.Array:
     """With a slope of 0 at 0, unlike `jnp.abs`."""

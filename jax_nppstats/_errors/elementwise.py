@@ -1,6 +1,5 @@
 """The mean of a user's function. It may close over tracers, so it runs outside our own `jit`."""
 
-from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -14,6 +13,7 @@ from jax_nppstats._errors.moments import Mean, first
 from jax_nppstats._errors.primitive import measure, metric, read
 from jax_nppstats._inputs.options import Arguments
 from jax_nppstats._pointwise.comparison import Comparison
+from jax_nppstats._pointwise.terms import Formula
 
 
 @inlined_jit
@@ -35,37 +35,50 @@ def _mean(call: Call[Any]) -> jax.Array:
     return measure(call, Mean(first))[0]
 
 
-def _guarded(call: Call[Any], parameters: Arrays) -> tuple[Arrays, Arrays]:
-    """The images and parameters, such that no dropped value can reach a gradient.
+def _varies_over(array: jax.Array) -> frozenset[Any]:
+    return jax.typeof(array).manual_axis_type.varying
 
-    A parameter's gradient sums over the dropped places too, and 0 times NaN is NaN. So those
-    places get a pair that counts, at which the function has to be regular anyway.
+
+def _terms(fn: Formula, call: Call[Any]) -> Any:
+    """Such that no dropped value can reach a gradient.
+
+    That of a parameter which `fn` closes over sums over the dropped places too, and 0 times NaN is
+    NaN. So those places get a pair that counts, at which `fn` has to be regular anyway.
     """
     if (keep := Comparison(**vars(call)).keep) is None:
-        return call.images, parameters
-    fillers: Any = stand_ins(call) if parameters else (1, 1)
-    return (
-        [jnp.where(keep, *pair) for pair in zip(call.images, fillers, strict=True)],
-        [jnp.where(keep.any(), one, jax.lax.stop_gradient(one)) for one in parameters],
+        return fn(*map(call.in_given_layout, call.images))
+
+    @standard_promotion()
+    def filled(fillers: Any) -> Arrays:
+        pairs = zip(call.images, fillers, strict=True)
+        return [call.in_given_layout(jnp.where(keep, *pair)) for pair in pairs]
+
+    plain = filled((1, 1))
+    # A new function each time, since JAX would remember what `fn` last closed over.
+    closed, parameters = jax.closure_convert(lambda x, ref: fn(x, ref), *plain)
+    if not parameters:
+        return closed(*plain)
+    # If no pair counts, the parameters are cut off. Within `shard_map`, only a branch can do that.
+    images, any_counts = filled(stand_ins(call)), keep.any()
+    if any(map(_varies_over, images)):
+        return jax.lax.cond(
+            any_counts, lambda: fn(*images), lambda: jax.lax.stop_gradient(fn(*images))
+        )
+    return closed(
+        *images, *(jnp.where(any_counts, p, jax.lax.stop_gradient(p)) for p in parameters)
     )
 
 
-def mean_of(fn: Callable[[jax.Array, jax.Array], jax.Array], arguments: Arguments) -> jax.Array:
+def mean_of(fn: Formula, arguments: Arguments) -> jax.Array:
     call = _as_the_function_sees_it(arguments)
-    shown = [call.in_given_layout(image) for image in call.images]
-    # A new function each time, since JAX would remember what `fn` last closed over.
-    closed, parameters = jax.closure_convert(lambda x, ref: fn(x, ref), *shown)
-    with standard_promotion():
-        images, guarded = _guarded(call, parameters)
-    terms = closed(*map(call.in_given_layout, images), *guarded)
+    terms, shape = _terms(fn, call), call.images[0].shape
     if not isinstance(terms, jax.Array) or jnp.iscomplexobj(terms):
         raise TypeError(f"mean_of: fn must return one real array, got {terms!r}")
-    if terms.shape != shown[0].shape:
+    if terms.shape != (given := call.batch + call.layout.size if call.reading.grey else shape):
         raise ValueError(
-            f"mean_of: fn made shape {terms.shape} from {shown[0].shape}; it must be elementwise, "
+            f"mean_of: fn made shape {terms.shape} from {given}; it must be elementwise, "
             "and leave the mean to mean_of"
         )
-    if call.reading.grey:
-        terms = jnp.expand_dims(terms, call.layout.channel_axis)
+    terms = jnp.expand_dims(terms, call.layout.channel_axis) if call.reading.grey else terms
     dtype = result_dtype(terms.dtype) if terms.dtype.itemsize == 8 else call.reading.result_dtype
     return _mean(call.without("ref").with_operands({"x": terms}).with_reading(result_dtype=dtype))

@@ -15,12 +15,12 @@ from jax_nppstats._pointwise.statistics import as_bits
 _INDEX_BITS = 40
 
 
-def _argmax(weights: jax.Array, axis: int) -> jax.Array:
+def _argmax(weights: jax.Array, axis: int, is_long: bool = False) -> jax.Array:
     """To within rounding, and never of a 0 beside others. `jnp.argmax` fails inside a lowering."""
     rough = as_bits(weights.astype(jnp.float32)) >> _INDEX_BITS - 32 | (weights != 0)
     index = jax.lax.broadcasted_iota(jnp.uint64, weights.shape, axis)
     keys = rough.astype(jnp.uint64) << _INDEX_BITS | index
-    best = one_loop.reduce_alone(keys, jax.lax.max, [axis])
+    best = one_loop.reduce_alone(keys, jax.lax.max, [axis]) if is_long else keys.max(axis)
     return jnp.expand_dims(best % 2**_INDEX_BITS, axis)
 
 
@@ -44,7 +44,7 @@ def _for_each_channel(call: Comparison) -> tuple[jax.Array, Arrays]:
         firsts = [jax.lax.slice_in_dim(image, 0, 1, axis=axis) for image in flat]
         return jnp.ones(firsts[0].shape, bool), firsts
     weights = jax.lax.collapse(call.keep if call.weights is None else call.weights, axis, axis + 2)
-    index = _argmax(weights, axis)
+    index = _argmax(weights, axis, is_long=True)
     heaviest, *images = (jnp.take_along_axis(a, index, axis, mode="clip") for a in (weights, *flat))
     return heaviest, images
 

@@ -6,12 +6,13 @@ import jax
 import jax.numpy as jnp
 
 from jax_nppstats._errors import angles
-from jax_nppstats._errors.depth import DEPTH_ERRORS
+from jax_nppstats._errors.depth import DEPTH_ERRORS, is_depth
 from jax_nppstats._errors.examples import with_origins
 from jax_nppstats._errors.moments import Correlation, Mean, Spread, difference, first, second
 from jax_nppstats._errors.primitive import measure, metric, read
 from jax_nppstats._inputs.options import Arguments
 from jax_nppstats._pointwise.comparison import Comparison
+from jax_nppstats._pointwise.slopes import divide
 
 _FAR = 2.0**30  # Beside the square of this, 1 is lost even in float64.
 
@@ -53,7 +54,8 @@ def spectral_angle(arguments: Arguments) -> jax.Array:
             "spectral_angle: pixel_weights differs from channel to channel, but a pixel has one "
             "angle; pass weights with a channel axis of 1"
         )
-    return measure(angles.as_image(call, Comparison(**vars(call)).keep), Mean(first))[0]
+    image = angles.as_image(call, Comparison(**vars(call)).keep)
+    return measure(image, Mean(first), where=angles.exists)[0]
 
 
 @metric
@@ -61,21 +63,22 @@ def ergas(arguments: Arguments, ratio: float) -> jax.Array:
     call = read(arguments).with_reading(per_channel=True)
     rmse, level = measure(call, Spread(difference), Mean(second))
 
-    def score(rmse: jax.Array, level: jax.Array) -> jax.Array:
-        return 100 / ratio * jnp.sqrt(jnp.mean((rmse / level) ** 2, -1))
+    def score(ratios: jax.Array) -> jax.Array:
+        return 100 / ratio * jnp.sqrt(jnp.mean(ratios**2, -1))
 
     # At 0, inf and NaN, the gradient is 0.
-    value = jax.lax.stop_gradient(score(rmse, level))
+    value = jax.lax.stop_gradient(score(rmse / level))
     is_smooth = (value > 0) & (value < jnp.inf)
-    smooth = score(*(jnp.where(is_smooth[..., None], one, 1) for one in (rmse, level)))
-    return jnp.where(is_smooth, smooth, value)
+    rmse, level = (jnp.where(is_smooth[..., None], one, 1) for one in (rmse, level))
+    return jnp.where(is_smooth, score(divide(rmse, jnp.abs(level))), value)
 
 
 @metric
 def depth_errors(arguments: Arguments) -> list[jax.Array]:
     call = read(arguments)
-    ref = read(arguments, clips=False).images[1]  # A clip would turn a hole into a depth.
-    known = jnp.isfinite(ref) & (ref > 0)
-    call = call.with_operands({"mask": known if call.mask is None else known & (call.mask != 0)})
+    if arguments.choices.clip:  # It must not turn a hole into a depth.
+        is_known = is_depth(*read(arguments, clips=False).images)
+        call = call.with_operands({"ref": jnp.where(is_known, call.images[1], 0)})
     moments, factors = zip(*DEPTH_ERRORS.values(), strict=True)
-    return [k * value for k, value in zip(factors, measure(call, *moments), strict=True)]
+    values = measure(call, *moments, where=is_depth)
+    return [factor * value for factor, value in zip(factors, values, strict=True)]

@@ -19,14 +19,21 @@ from jax_nppstats._inputs.options import Arguments
 from jax_nppstats._pointwise import xla
 from jax_nppstats._pointwise.comparison import Comparison
 from jax_nppstats._pointwise.slopes import divide
-from jax_nppstats._pointwise.statistics import COUNT, Statistic
+from jax_nppstats._pointwise.statistics import COUNT, Statistic, Values
+from jax_nppstats._pointwise.terms import Formula
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 @dataclasses.dataclass(frozen=True)
 class Settings:
+    """
+    Attributes:
+      where: Which pairs of values count, beside the mask. XLA would store that as a mask.
+    """
+
     moments: tuple[Moment, ...]
+    where: Formula | None = None
     shares_gradients_pass: bool = False
 
     @property
@@ -57,17 +64,35 @@ def _as_floats(call: Call[Any], dtype: Any) -> Comparison:
     return Comparison(**vars(call.with_operands(images)))
 
 
+def _with_where_as_mask(call: Call[Settings]) -> Call[Settings]:
+    if call.settings.where is None:
+        return call
+    keep = call.settings.where(call.images[0], call.images[-1])
+    mask = keep if call.mask is None else keep & (call.mask != 0)
+    return call.with_operands({"mask": mask}).with_settings(where=None)
+
+
+def _only(where: Formula, statistic: Statistic) -> Statistic:
+    def term(x: jax.Array, ref: jax.Array) -> jax.Array:
+        return jnp.where(where(x, ref), statistic.terms(Values(x, ref, None, None)), 0)
+
+    return statistic._replace(term=term)
+
+
 def _results(call: Call[Settings]) -> list[jax.ShapeDtypeStruct]:
     shape = (len(call.reading.channels),) if call.reading.per_channel else ()
     return [jax.ShapeDtypeStruct(shape, call.reading.result_dtype)] * len(call.settings.moments)
 
 
 def _compute(given: Call[Settings]) -> Arrays:
+    given = _with_where_as_mask(given) if "weights" in given.operands else given
     dtype = jnp.float64 if "x_origin" in given.operands else reader.exact_float(given)
-    call = _as_floats(given, dtype).in_rows()
-    # The mask is often made from the images, and counting it apart would read them twice.
-    statistics = call.settings.statistics if call.keep is None else given.settings.needed
-    totals = xla.totals(call, statistics)
+    call, settings = _as_floats(given, dtype).in_rows(), given.settings
+    # A mask is often made from the images, and counting it apart would read them twice.
+    wanted = settings.needed if settings.where or call.keep is not None else settings.statistics
+    summed = {s: _only(settings.where, s) if settings.where else s for s in wanted}
+    found = xla.totals(call, list(summed.values()))
+    totals = {statistic: found[one] for statistic, one in summed.items()}
     count = totals[COUNT] if COUNT in totals else call.count()
     means = {statistic: total / count for statistic, total in totals.items()}
     return [call.as_result(moment.value(means)) for moment in given.settings.moments]
@@ -76,7 +101,6 @@ def _compute(given: Call[Settings]) -> Arrays:
 MOMENTS = Operation("moments", _results, _compute)
 
 
-@standard_promotion()
 def _tangents(given: Call[Settings], tangents: Named, values: dict[Moment, jax.Array]) -> Arrays:
     result = next(iter(values.values()))
     split = functools.partial(split_like, result=result, batch_rank=given.batch_rank)
@@ -109,18 +133,24 @@ def _tangents(given: Call[Settings], tangents: Named, values: dict[Moment, jax.A
 
 
 @MOMENTS.define_jvp
+@standard_promotion()
 def _jvp(call: Call[Settings], tangents: Named) -> tuple[Arrays, Arrays]:
     moments = call.settings.moments
     wanted = tuple(dict.fromkeys([*moments, *(h for moment in moments for h in moment.helpers)]))
-    one_pass = len(wanted) == 1 and isinstance(wanted[0], Mean) and "weights" not in tangents
-    values = MOMENTS.bind(call.replace(settings=Settings(wanted, one_pass)))
-    changes = _tangents(call, tangents, dict(zip(wanted, values, strict=True)))
+    one_pass = (
+        len(wanted) == 1
+        and isinstance(wanted[0], Mean)
+        and "weights" not in tangents
+        and not call.settings.where
+    )
+    values = MOMENTS.bind(call.with_settings(moments=wanted, shares_gradients_pass=one_pass))
+    changes = _tangents(_with_where_as_mask(call), tangents, dict(zip(wanted, values, strict=True)))
     return values[: len(moments)], changes
 
 
-def measure(call: Call[Any], *moments: Moment) -> list[jax.Array]:
+def measure(call: Call[Any], *moments: Moment, where: Formula | None = None) -> list[jax.Array]:
     """Each moment of a call that has been read, with the shape of a metric's result."""
-    return MOMENTS.bind(call.replace(settings=Settings(moments)))
+    return MOMENTS.bind(call.replace(settings=Settings(moments, where)))
 
 
 def metric(function: Function) -> Function:

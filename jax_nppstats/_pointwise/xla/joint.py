@@ -5,7 +5,7 @@ import jax.numpy as jnp
 
 from jax_nppstats._pointwise import one_loop
 from jax_nppstats._pointwise.comparison import Comparison
-from jax_nppstats._pointwise.statistics import SQUARES, Statistic, Totals, Values
+from jax_nppstats._pointwise.statistics import SQUARES, Statistic, Totals, Values, as_bits
 from jax_nppstats._pointwise.xla import cores, rows
 
 _FEW_CHANNELS = 4
@@ -25,6 +25,22 @@ def _pieces(call: Comparison, values: Values) -> list[Values]:
     return [jax.tree.map(call.selected, values)]
 
 
+def _disguised(piece: Values, salt: int) -> Values:
+    """The same values, by operations that LLVM drops and XLA does not see through.
+
+    XLA's GPU cost model takes each sum of a loop to make its inputs anew, so it stores what several
+    sums share. Disguised, they share nothing. Using the bits twice also keeps XLA from moving a
+    reshape into a term, which would store whatever comes before it.
+    """
+
+    def same(array: jax.Array) -> jax.Array:
+        bits = array.astype(jnp.uint32) if array.dtype == bool else as_bits(array)
+        bits |= bits & salt
+        return bits != 0 if array.dtype == bool else bits.view(array.dtype)
+
+    return jax.tree.map(same, piece)
+
+
 def _terms(call: Comparison, statistic: Statistic, piece: Values) -> jax.Array:
     # XLA's GPU cost model stores a distance that three reductions share; a swap hides one.
     swaps = call.on_cuda and statistic == SQUARES and not jnp.iscomplexobj(piece.x)
@@ -33,7 +49,13 @@ def _terms(call: Comparison, statistic: Statistic, piece: Values) -> jax.Array:
 
 def totals(call: Comparison, statistics: list[Statistic], values: Values) -> Totals:
     layout, pieces = call.layout, _pieces(call, values)
-    jobs = [(s, _terms(call, s, piece), piece) for piece in pieces for s in statistics]
+    hides = call.on_cuda and any(callable(s.term) for s in statistics)
+    own = [
+        (s, _disguised(piece, 2 + k) if hides else piece)
+        for piece in pieces
+        for k, s in enumerate(statistics)
+    ]
+    jobs = [(s, _terms(call, s, piece), piece) for s, piece in own]
     operands = [s.operands(terms, piece) for s, terms, piece in jobs]
 
     has_channels = pieces[0].x.ndim == call.batch_rank + 3
