@@ -10,7 +10,6 @@ NB_MODULE(_native, module) {
                          {"nppstats_ssim", SsimHandler},
                          {"nppstats_ssim_gradient", SsimGradientHandler},
                          {"nppstats_ssim_depth", SsimDepthHandler}});
-  module.attr("RESIZE_TILE") =
-      nanobind::make_tuple(resize::kGroups, resize::kGroupRows, resize::kSpan);
+  module.attr("RESIZE_TILE") = nanobind::make_tuple(resize::kGroupRows, resize::kSpanUnit);
   module.def("ssim_sums_per_channel", &ssim::sums_per_channel);
 }

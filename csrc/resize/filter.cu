@@ -132,7 +132,7 @@ __device__ void blend_down(const Filter& job, int64_t plane, Span span, int grou
 
   const int row_bytes = job.source_row * sizeof(T);
   const int last_row = max(heading[1].row[0], heading[job.row_taps].row[0]);
-  const bool is_near_end = step_by(start, last_row, row_bytes) + kSpan + 4 > end;
+  const bool is_near_end = step_by(start, last_row, row_bytes) + job.span + 4 > end;
 #pragma unroll 1
   for (int chunk = 0; chunk < span.count; chunk += kChunk) {
     const auto blend = [&](auto reader) {
@@ -144,8 +144,8 @@ __device__ void blend_down(const Filter& job, int64_t plane, Span span, int grou
 }
 
 template <class T, bool kPivots>
-__device__ void blend_across(const Filter& job, const GroupColumn (&blended)[kGroups][kSpan],
-                             Span span, unsigned element, T* target, int height) {
+__device__ void blend_across(const Filter& job, const GroupColumn* blended, Span span,
+                             unsigned element, T* target, int height) {
   const unsigned pixel = element / job.by_channels;
   const int channel = element - pixel * job.channels;
   Sum<kPivots> sums[kTileRows];
@@ -153,7 +153,7 @@ __device__ void blend_across(const Filter& job, const GroupColumn (&blended)[kGr
     const int at = source_pixel * job.channels + channel - span.first;
 #pragma unroll
     for (int group = 0; group < kGroups; ++group) {
-      const GroupColumn column = blended[group][at];
+      const GroupColumn column = blended[group * job.span + at];
 #pragma unroll
       for (int r = 0; r < kGroupRows; ++r) use(sums[group * kGroupRows + r], column.value[r]);
     }
@@ -162,6 +162,9 @@ __device__ void blend_across(const Filter& job, const GroupColumn (&blended)[kGr
   const ColumnTap* next = job.columns + pixel;
   const ColumnTap head = *next;
   ColumnTap ahead = *(next += job.target_width);
+#if XTRA & 2
+  ColumnTap further = job.column_taps > 1 ? *(next += job.target_width) : ahead;
+#endif
   if constexpr (kPivots) {
     each_row(head.pixel >= 0 ? head.pixel : ahead.pixel,
              [&](auto& sum, float value) { sum.pivot_on(value, head.pixel >= 0); });
@@ -173,7 +176,12 @@ __device__ void blend_across(const Filter& job, const GroupColumn (&blended)[kGr
 #pragma unroll 1
   for (int k = 1; k <= job.column_taps; ++k) {
     const ColumnTap tap = ahead;
+#if XTRA & 2
+    ahead = further;
+    if (k + 1 < job.column_taps) further = *(next += job.target_width);
+#else
     if (k < job.column_taps) ahead = *(next += job.target_width);
+#endif
     if (!counts<T>(tap.weight)) continue;
     each_row(tap.pixel, [&](auto& sum, float value) { sum.add(tap.weight, value); });
   }
@@ -191,13 +199,15 @@ __device__ void blend_across(const Filter& job, const GroupColumn (&blended)[kGr
 
 template <class T, bool kPivots>
 __global__ void __launch_bounds__(kThreads, BLOCKS) filter(const __grid_constant__ Filter job) {
-  __shared__ GroupColumn blended[kGroups][kSpan];
-  const unsigned strip = blockIdx.x / job.by_tiles, plane = strip / job.by_bands;
-  const unsigned tile = blockIdx.x - strip * job.tiles, band = strip - plane * job.bands;
+  extern __shared__ GroupColumn blended[];  // (kGroups, job.span)
+  // From the end, so that the slow blocks there do not finish alone.
+  const unsigned block = gridDim.x - 1 - blockIdx.x;
+  const unsigned strip = block / job.by_tiles, plane = strip / job.by_bands;
+  const unsigned tile = block - strip * job.tiles, band = strip - plane * job.bands;
   const int warp = __shfl_sync(~0u, threadIdx.x / 32, 0), top = band * kTileRows;
   const Span span = job.spans[tile];
   if (top + warp * kGroupRows < job.target_height) {
-    blend_down<T, kPivots>(job, plane, span, band * kGroups + warp, blended[warp]);
+    blend_down<T, kPivots>(job, plane, span, band * kGroups + warp, blended + warp * job.span);
   }
   __syncthreads();
 
@@ -216,9 +226,10 @@ template <class T>
 void launch(const Filter& job, cudaStream_t stream) {
   // Rounding to 8 bits hides the error of a plain sum. Integers have no gradient.
   constexpr bool kPivots = sizeof(T) > 1;
-  launch_blocks(job.is_gradient                      ? filter < T,
-                kPivots && std::is_integral_v < T >> : filter<T, kPivots>,
-                job.count * job.bands * job.tiles, kThreads, job, stream);
+  const auto scales = filter<T, kPivots>,
+             transposes = filter<T, (kPivots && std::is_integral_v<T>)>;
+  launch_blocks(job.is_gradient ? transposes : scales, job.count * job.bands * job.tiles, kThreads,
+                kGroups * job.span * sizeof(GroupColumn), job, stream);
 }
 
 NPPSTATS_LAUNCH_FOR_EACH_TYPE(Filter);

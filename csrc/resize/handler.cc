@@ -39,8 +39,8 @@ const Entry* entries_of(const Batched& table, int64_t lists, int64_t entries) {
 }
 
 void run(cudaStream_t stream, ffi::RemainingArgs operands, ffi::Result<ffi::AnyBuffer> result,
-         int64_t batch_rank, bool planar, std::string_view kernel, int64_t tile_width, bool fills,
-         double fill) {
+         int64_t batch_rank, bool planar, std::string_view kernel, int64_t tile_width, int64_t span,
+         bool fills, double fill) {
   const auto operand = [&](size_t index) { return operand_at(operands, index, batch_rank, 3); };
   const Planes planes = planes_of(operand(0), {*result, batch_rank, 3}, planar, fills, fill);
   const Batched rows = operand(1), columns = operand(2);
@@ -56,7 +56,8 @@ void run(cudaStream_t stream, ffi::RemainingArgs operands, ffi::Result<ffi::AnyB
                        entries_of<Pair>(columns, width, 1), kernel == "bilinear"});
   }
   require(kernel == "filter" || kernel == "transpose", kernel, " is no way to resize");
-  require(tile_width > 0 && rows.extent(1) > 1 && rows.extent(1) % 2 && columns.extent(0) > 1,
+  require(tile_width > 0 && span % kSpanUnit == 0 && rows.extent(1) > 1 && rows.extent(1) % 2 &&
+              columns.extent(0) > 1,
           "expected tiles and taps");
   Filter job{};
   static_cast<Planes&>(job) = planes;
@@ -64,6 +65,7 @@ void run(cudaStream_t stream, ffi::RemainingArgs operands, ffi::Result<ffi::AnyB
   job.target_width = width;
   job.column_taps = narrow(columns.extent(0) - 1, "a count of taps");
   job.tile_width = narrow(tile_width, "a tile's width");
+  job.span = narrow(span, "a span");
   job.bands = cuda::ceil_div(job.target_height, kGroups * kGroupRows);
   job.tiles = cuda::ceil_div(job.target_row, job.tile_width);
   job.rows =
@@ -71,7 +73,8 @@ void run(cudaStream_t stream, ffi::RemainingArgs operands, ffi::Result<ffi::AnyB
   job.columns = entries_of<ColumnTap>(columns, columns.extent(0), width);
   job.spans = entries_of<Span>(operand(3), job.tiles, 1);
   job.is_gradient = kernel == "transpose";
-  job.by_channels = Divisor(job.channels), job.by_bands = Divisor(job.bands),
+  job.by_channels = Divisor(job.channels);
+  job.by_bands = Divisor(job.bands);
   job.by_tiles = Divisor(job.tiles);
   start(job);
 }
@@ -88,6 +91,7 @@ XLA_FFI_DEFINE_HANDLER_SYMBOL(ResizeHandler, Reporting<resize::run>::call,
                                   .Attr<bool>("planar")
                                   .Attr<std::string_view>("kernel")
                                   .Attr<int64_t>("tile_width")
+                                  .Attr<int64_t>("span")
                                   .Attr<bool>("fills")
                                   .Attr<double>("fill"),
                               {ffi::Traits::kCmdBufferCompatible});

@@ -12,11 +12,11 @@
 namespace nppstats::resize {
 
 template <class Job>
-void launch_blocks(void (*kernel)(Job), int64_t blocks, int threads, const Job& job,
-                   cudaStream_t stream) {
+void launch_blocks(void (*kernel)(Job), int64_t blocks, int threads, int shared_bytes,
+                   const Job& job, cudaStream_t stream) {
   // With room to number a block's warps too.
   if (blocks > INT_MAX / 4) throw std::length_error("the batch is too large to resize at once");
-  kernel<<<blocks, threads, 0, stream>>>(job);
+  kernel<<<blocks, threads, shared_bytes, stream>>>(job);
   check_cuda(cudaGetLastError(), "the launch of a resize kernel");
 }
 

@@ -194,7 +194,7 @@ template <class T>
 void launch(const Pairs& job, cudaStream_t stream) {
   const auto [tiles, strips] = tiles_and_strips<T>(job);
   const auto kernel = !job.blends ? nearest<T> : job.fills ? bilinear<T, true> : bilinear<T, false>;
-  launch_blocks(kernel, (job.count * tiles * strips - 1) / kWarps + 1, 32 * kWarps, job, stream);
+  launch_blocks(kernel, (job.count * tiles * strips - 1) / kWarps + 1, 32 * kWarps, 0, job, stream);
 }
 
 NPPSTATS_LAUNCH_FOR_EACH_TYPE(Pairs);

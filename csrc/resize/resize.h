@@ -33,11 +33,8 @@ struct Pairs : Planes {
 };
 
 // For any number of taps, a block makes one tile of the target: `kGroups` groups of `kGroupRows`
-// rows, and as many columns as read at most `kSpan` columns of the source.
-#ifndef SPAN
-#define SPAN 512
-#endif
-constexpr int kGroups = 4, kGroupRows = 4, kSpan = SPAN;
+// rows, and as many columns as fit in shared memory.
+constexpr int kGroups = 4, kGroupRows = 4, kSpanUnit = 256;
 
 // Each list of taps has a heading, with the index of the heaviest tap and the weight of the fill.
 // The list is padded with weights of 0.
@@ -64,6 +61,7 @@ struct Filter : Planes {
   const Span* spans;         // (tiles)
   int row_taps, column_taps, target_width, bands, tiles;
   int tile_width;  // In elements.
+  int span;        // At least the longest, and a multiple of kSpanUnit.
   bool is_gradient;
   Divisor by_channels{1}, by_bands{1}, by_tiles{1};
 };

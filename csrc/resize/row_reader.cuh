@@ -6,10 +6,15 @@
 
 #include "device_support.cuh"
 
+#if XTRA & 1
+#define LOAD __ldcs
+#else
+#define LOAD __ldg
+#endif
 namespace nppstats::resize {
 
 // A chunk may run on into the next row. With `kNearEnd` it may even pass the buffer's end, so it is
-// read byte by byte.
+// read value by value.
 template <class T, bool kNearEnd>
 class RowReader {
  public:
@@ -30,12 +35,14 @@ class RowReader {
     const uint8_t* const from = step_by(start_, row, row_bytes_);
     Loaded loaded{};
     if constexpr (kNearEnd) {
+      using Bits = std::conditional_t<kInWord == 1, uint32_t,
+                                      std::conditional_t<kInWord == 2, uint16_t, uint8_t>>;
+      const int left = min(end_ - from, ptrdiff_t{kChunk * sizeof(T)});
 #pragma unroll
-      for (int k = 0; k < kWords; ++k) {
-#pragma unroll 1
-        for (int byte = 0; byte < 4 && from + 128 * k + byte < end_; ++byte) {
-          loaded.low[k] |= uint32_t{from[128 * k + byte]} << 8 * byte;
-        }
+      for (int value = 0; value < kValues; ++value) {
+        const int k = value / kInWord, byte = value % kInWord * sizeof(T), at = 128 * k + byte;
+        if (at < left)
+          loaded.low[k] |= uint32_t{*reinterpret_cast<const Bits*>(from + at)} << 8 * byte;
       }
     } else {
       const uintptr_t address = reinterpret_cast<uintptr_t>(from);
@@ -43,8 +50,8 @@ class RowReader {
       loaded.shift = address % 4;
 #pragma unroll
       for (int k = 0; k < kWords; ++k) {
-        loaded.low[k] = __ldg(words + 32 * k);
-        if constexpr (kInWord > 1) loaded.high[k] = __ldg(words + 32 * k + 1);
+        loaded.low[k] = LOAD(words + 32 * k);
+        if constexpr (kInWord > 1) loaded.high[k] = LOAD(words + 32 * k + 1);
       }
     }
     return loaded;

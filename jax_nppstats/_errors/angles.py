@@ -15,13 +15,13 @@ from jax_nppstats._pointwise import one_loop
 from jax_nppstats._pointwise.slopes import divide
 
 _NO_ANGLE = -1
-_MOST_SLICES = 4
+_WARP = 32
 
 
-def _pieces(call: Call[None], image: jax.Array) -> Arrays:
+def _pieces(call: Call[None], image: jax.Array, most: int = 4) -> Arrays:
     """A few channels one by one, since slices fuse with what follows and a reduction does not."""
     channels, axis = call.layout.channels, call.layout.channel_axis
-    return jnp.split(image, channels, axis) if channels <= _MOST_SLICES else [image]
+    return jnp.split(image, channels, axis) if channels <= most else [image]
 
 
 def _total(arrays: Iterable[jax.Array]) -> jax.Array:
@@ -39,7 +39,8 @@ def _compute(call: Call[None]) -> Arrays:
         totals = one_loop.reduce(products, [jax.lax.add] * len(products), [axis])
         return [jnp.expand_dims(total, axis) for total in totals]
 
-    each = map(sums, *(_pieces(call, image) for image in call.images))
+    # On a GPU, XLA makes each sum of less than a warp's values in a loop of its own.
+    each = map(sums, *(_pieces(call, image, _WARP) for image in call.images))
     xx, rr, xr, dd, dr = map(_total, zip(*each, strict=True))
     # x and x - ref span the same area with ref, and the shorter of them gives it more exactly.
     area = jnp.maximum(jnp.where(dd < xx, dd * rr - dr * dr, xx * rr - xr * xr), 0)

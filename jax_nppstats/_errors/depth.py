@@ -8,7 +8,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jax_nppstats._core.dtypes import nan_where
 from jax_nppstats._errors.moments import Mean, Moment, Spread, difference
 from jax_nppstats._pointwise.slopes import divide, divide_tangent
 
@@ -28,12 +27,19 @@ def _magnitude(values: jax.Array) -> jax.Array:
 _magnitude.defjvps(lambda tangent, _, values: jnp.sign(values) * tangent)
 
 
+def _log1p(values: jax.Array) -> jax.Array:
+    """The GPU's own has branches, so the sums of one loop cannot share it."""
+    rounded = 1 + values
+    lost = values - (jnp.abs(rounded) - 1)  # Without the abs, XLA would cancel the two 1s.
+    return jnp.log(rounded) + jnp.where((values >= 0) & (values < 1), lost / rounded, 0)
+
+
 @jax.custom_jvp
 def _log_ratio(x: jax.Array, ref: jax.Array) -> jax.Array:
     """ln x - ln ref, which as spelled would cancel where they are close."""
     gap, smaller = jnp.abs(x - ref), jnp.minimum(x, ref)
     is_far = gap > _HUGE * 2**20 * smaller  # The ratio might overflow.
-    size = jnp.log1p(gap / jnp.where(is_far, _HUGE * smaller, smaller))
+    size = _log1p(gap / jnp.where(is_far, _HUGE * smaller, smaller))
     return jnp.copysign(jnp.where(is_far, size + math.log(_HUGE), size), x - ref)
 
 
@@ -60,9 +66,11 @@ class _Within:
     ratio: float
 
     def __call__(self, x: jax.Array, ref: jax.Array) -> jax.Array:
+        """1 or 0, as wide as it will be summed, since a GPU converts slowly. A NaN stays one."""
         exact = jax.dtypes.canonicalize_dtype(np.float64)
+        x, ref = jax.lax.stop_gradient((x, ref))
         larger, smaller = jnp.maximum(x, ref).astype(exact), jnp.minimum(x, ref).astype(exact)
-        return nan_where(jnp.isnan(x), (larger < self.ratio * smaller).astype(x.dtype))
+        return jnp.where(larger < self.ratio * smaller, 1, jnp.where(jnp.isnan(x), larger, 0))
 
 
 # Each with its factor.

@@ -35,8 +35,15 @@ def _mean(call: Call[Any]) -> jax.Array:
     return measure(call, Mean(first))[0]
 
 
-def _varies_over(array: jax.Array) -> frozenset[Any]:
-    return jax.typeof(array).manual_axis_type.varying
+@standard_promotion()
+def _shared_between_shards(fillers: Arrays, any_counts: jax.Array) -> tuple[Arrays, jax.Array]:
+    """Within `shard_map`, a shard in which nothing counts takes the pairs of another."""
+    if not (axes := tuple(sorted(jax.typeof(any_counts).manual_axis_type.varying))):
+        return fillers, any_counts
+    index = jax.lax.axis_index(axes)
+    giver = jax.lax.pmax(jnp.where(any_counts, index, -1), axes)
+    given = [jax.lax.psum(jnp.where(index == giver, one, 0), axes) for one in fillers]
+    return [jnp.where(any_counts, *pair) for pair in zip(fillers, given, strict=True)], giver >= 0
 
 
 def _terms(fn: Formula, call: Call[Any]) -> Any:
@@ -53,17 +60,13 @@ def _terms(fn: Formula, call: Call[Any]) -> Any:
         pairs = zip(call.images, fillers, strict=True)
         return [call.in_given_layout(jnp.where(keep, *pair)) for pair in pairs]
 
-    plain = filled((1, 1))
+    fillers, any_counts = _shared_between_shards(stand_ins(call), keep.any())
+    images = filled(fillers)
     # A new function each time, since JAX would remember what `fn` last closed over.
-    closed, parameters = jax.closure_convert(lambda x, ref: fn(x, ref), *plain)
+    closed, parameters = jax.closure_convert(lambda x, ref: fn(x, ref), *images)
     if not parameters:
-        return closed(*plain)
-    # If no pair counts, the parameters are cut off. Within `shard_map`, only a branch can do that.
-    images, any_counts = filled(stand_ins(call)), keep.any()
-    if any(map(_varies_over, images)):
-        return jax.lax.cond(
-            any_counts, lambda: fn(*images), lambda: jax.lax.stop_gradient(fn(*images))
-        )
+        return fn(*filled((1, 1)))
+    # If no pair counts, the parameters are cut off.
     return closed(
         *images, *(jnp.where(any_counts, p, jax.lax.stop_gradient(p)) for p in parameters)
     )

@@ -74,7 +74,9 @@ def _with_where_as_mask(call: Call[Settings]) -> Call[Settings]:
 
 def _only(where: Formula, statistic: Statistic) -> Statistic:
     def term(x: jax.Array, ref: jax.Array) -> jax.Array:
-        return jnp.where(where(x, ref), statistic.terms(Values(x, ref, None, None)), 0)
+        is_count = statistic == COUNT
+        terms = jnp.float64(1) if is_count else statistic.terms(Values(x, ref, None, None))
+        return jnp.where(where(x, ref), terms, 0)
 
     return statistic._replace(term=term)
 
@@ -120,7 +122,7 @@ def _tangents(given: Call[Settings], tangents: Named, values: dict[Moment, jax.A
         weights = keep if call.weights is None else call.selected(call.weights)
         shares = divide(jnp.asarray(weights, result.dtype), count)
         return [
-            jnp.sum(shares * moment.influence(images[0], images[-1], finite), axes)
+            jnp.sum(shares * moment.influence(images[0], images[-1], finite), axes, result.dtype)
             for moment in given.settings.moments
         ]
 

@@ -13,7 +13,8 @@ _TYPES = ("uint8", "int8", "uint16", "int16", "float16", "bfloat16", "float32")
 _LEAST_ROW_VALUES = 32  # Fewer leave lanes of a warp idle.
 _MOST_ROW_VALUES = 2**29 - 1
 _MOST_ROW_TAPS = 1024  # A thread adds them one by one, in float32.
-PAIRS = True
+_OF_PAIRS = ("nearest", "bilinear")
+_LEAST_TILED_ROWS = 8  # Half a tile.
 
 
 def _channels_in_a_row(call: Call[Settings]) -> int:
@@ -26,12 +27,12 @@ def _kernel(settings: Settings) -> str:
     if settings.only_picks:
         return "nearest"
     axes = (taps_along(axis, settings) for axis in (0, 1))
-    is_pairs = PAIRS and all(taps.most <= 2 and taps.weights.min() > 0 for taps in axes)
+    is_pairs = all(taps.most <= 2 and taps.weights.min() > 0 for taps in axes)
     return "bilinear" if is_pairs else "filter"
 
 
-def _tile_width(call: Call[Settings]) -> int:
-    return tables.tile_width(taps_along(1, call.settings), _channels_in_a_row(call))
+def _tiles(call: Call[Settings]) -> tables.Tiles | None:
+    return tables.tiles(taps_along(1, call.settings), _channels_in_a_row(call))
 
 
 def refusal(call: Call[Settings]) -> str | None:
@@ -41,9 +42,9 @@ def refusal(call: Call[Settings]) -> str | None:
         return f"takes {', '.join(_TYPES)}, not {call.dtype}"
     if max(settings.source[1], settings.target[1]) * _channels_in_a_row(call) > _MOST_ROW_VALUES:
         return f"takes rows of up to {_MOST_ROW_VALUES} values"
-    if _kernel(settings) in ("nearest", "bilinear"):
+    if _kernel(settings) in _OF_PAIRS:
         return None
-    if taps_along(0, settings).most > _MOST_ROW_TAPS or not _tile_width(call):
+    if taps_along(0, settings).most > _MOST_ROW_TAPS or not _tiles(call):
         return (
             f"cannot hold the window of a resize from {settings.source} to {settings.target} with "
             f"{_channels_in_a_row(call)} channels in a row"
@@ -56,19 +57,19 @@ def beats_xla(call: Call[Settings]) -> bool:
     # XLA is at the memory limit when it only has to pick whole words.
     if settings.only_picks and call.dtype.itemsize == 4:
         return False
-    width = (settings.source if settings.transposed else settings.target)[1]
+    height, width = settings.source if settings.transposed else settings.target
+    if _kernel(settings) not in _OF_PAIRS and height < _LEAST_TILED_ROWS:
+        return False
     return width * _channels_in_a_row(call) >= _LEAST_ROW_VALUES
 
 
 def compute(call: Call[Settings]) -> list[jax.Array]:
-    settings, kernel, tile_width = call.settings, _kernel(call.settings), 0
+    settings, kernel = call.settings, _kernel(call.settings)
     rows, columns = (taps_along(axis, settings) for axis in (0, 1))
-    if kernel in ("nearest", "bilinear"):
-        packed = [tables.pairs(rows), tables.pairs(columns)]
+    if tiles := None if kernel in _OF_PAIRS else _tiles(call):
+        packed = [tables.group_taps(rows), tables.column_taps(columns), tiles.spans]
     else:
-        tile_width = _tile_width(call)
-        spans = tables.spans(columns, _channels_in_a_row(call), tile_width)
-        packed = [tables.group_taps(rows), tables.column_taps(columns), spans]
+        packed = [tables.pairs(rows), tables.pairs(columns)]
     return custom_call(
         "nppstats_resize",
         [*call.images, *(jnp.asarray(t[(None,) * call.batch_rank], jnp.int32) for t in packed)],
@@ -76,7 +77,8 @@ def compute(call: Call[Settings]) -> list[jax.Array]:
         batch_rank=call.batch_rank,
         planar=call.layout.planar,
         kernel=kernel,
-        tile_width=tile_width,
+        tile_width=tiles.width if tiles else 0,
+        span=tiles.room if tiles else 0,
         fills=settings.filter.border == "constant",
         fill=settings.fill,
     )

@@ -2,14 +2,15 @@
 
 import bisect
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from jax_nppstats._core import extension
 from jax_nppstats._resize.taps import FILL, Taps
 
-_WARP = 32
-ZIGZAG = False
+_WARP, _WIDE = 32, 256
+SPANS = (2, 3)
 
 
 def _words(indices: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -36,7 +37,7 @@ def column_taps(taps: Taps) -> np.ndarray:
 
 def group_taps(taps: Taps) -> np.ndarray:
     """A group reads each row once, for all of its outputs."""
-    _, group_rows, _ = extension.kernels().RESIZE_TILE
+    group_rows, _ = extension.kernels().RESIZE_TILE
     groups, inside = math.ceil(taps.size / group_rows), taps.inside()
     group, member = np.divmod(inside.outputs, group_rows)
     read = Taps.merged(group, inside.pixels, np.ones(len(group)), groups)
@@ -50,35 +51,41 @@ def group_taps(taps: Taps) -> np.ndarray:
         for values in (_heaviest_inside(taps), taps.fill_weights())
     )
     lists = _words(np.broadcast_to(rows[..., None], weights.shape), weights)
-    if ZIGZAG:
-        lists[1::2] = lists[1::2, ::-1]
     return np.concatenate([_words(*heading), lists], 1)
 
 
-def spans(taps: Taps, channels: int, tile_width: int) -> np.ndarray:
-    """For each tile, the first element of a source row that it reads, and how many follow."""
+class Tiles(NamedTuple):
+    """
+    Attributes:
+      width: In elements of the target.
+      spans: For each tile, the first element of a source row that it reads, and how many follow.
+      room: How many of those shared memory holds.
+    """
+
+    width: int
+    spans: np.ndarray
+    room: int
+
+
+def tiles(taps: Taps, channels: int) -> Tiles | None:
+    """About the widest that fit in the least room, or None if not even one column fits."""
     pixels, _ = taps.inside().lists()
     lowest = np.minimum.accumulate(pixels[::-1, 0])[::-1]
     highest = np.maximum.accumulate(pixels[:, -1])
-    lefts = np.arange(0, taps.size * channels, tile_width)
-    rights = np.minimum(lefts + tile_width, taps.size * channels) - 1
-    first, last = lowest[lefts // channels], highest[rights // channels]
-    return np.stack([first, last - first + 1], -1)[:, None] * channels
-
-
-def tile_width(taps: Taps, channels: int) -> int:
-    """In elements: about the widest whose spans fit the kernel, or 0 if none does."""
-    *_, most = extension.kernels().RESIZE_TILE
     row = taps.size * channels
 
-    def overflows(width: int) -> bool:
-        return spans(taps, channels, width)[..., 1].max() > most
+    def spans(width: int) -> np.ndarray:
+        lefts = np.arange(0, row, width)
+        first = lowest[lefts // channels]
+        last = highest[(np.minimum(lefts + width, row) - 1) // channels]
+        return np.stack([first, last - first + 1], -1)[:, None] * channels
 
-    if not overflows(row):
-        return row
-    for step in (_WARP, 1):
-        widths = range(step, row, step)
-        # Not quite monotonic, but a search ends just past a width that it has seen to fit.
-        if fitting := bisect.bisect(widths, False, key=overflows):
-            return widths[fitting - 1]
-    return 0
+    _, unit = extension.kernels().RESIZE_TILE
+    for room in (unit * count for count in SPANS):
+        # Wide tiles start on whole sectors. The search is not quite monotonic, but ends just past
+        # a width that it has seen to fit.
+        widths = [*range(1, min(row, _WIDE)), *range(_WIDE, row, _WARP), row]
+        fitting = bisect.bisect(widths, room, key=lambda width: spans(width)[..., 1].max())
+        if fitting:
+            return Tiles(widths[fitting - 1], spans(widths[fitting - 1]), room)
+    return None

@@ -30,30 +30,32 @@ def _blend(
         is_fill = _along(pixels == FILL, axis)
         return jnp.where(is_fill, settings.fill, values) if is_fill.any() else values
 
-    def half_of(pixels: np.ndarray) -> jax.Array:
-        values = read(pixels)
+    def half(values: jax.Array) -> jax.Array:
         return jnp.where(jnp.isfinite(values), 0.5 * values, 0)
 
-    def term(pixels: np.ndarray, weights: np.ndarray) -> jax.Array:
-        values = 0.5 * read(pixels) - pivots if has_pivots else read(pixels)
+    def weighted(values: jax.Array, weights: np.ndarray) -> jax.Array:
         products = _along(weights, axis).astype(dtype) * values
         return products if weights.all() else jnp.where(_along(weights != 0, axis), products, 0)
 
     # A long list is cut into parts, which are summed side by side, so the program stays small.
     parts = math.ceil(taps.most / _MOST_UNROLLED_TAPS)
     length = math.ceil(taps.most / parts)
-    lists = (values.reshape(-1, length).T for values in taps.lists(parts * length))
+    pixels, weights = taps.lists(parts * length)
+    heaviest_first = np.argsort(-weights, kind="stable")
+    pixels, weights = (np.take_along_axis(a, heaviest_first, 1) for a in (pixels, weights))
+    values = list(map(read, pixels.reshape(-1, length).T))
     # Differences from the heaviest tap keep flat images exactly flat. Halved, none can overflow.
     if has_pivots := taps.most > 1 and not settings.transposed:
-        pivots = half_of(taps.heaviest().repeat(parts))
-    total = functools.reduce(jnp.add, map(term, *lists))
+        pivots = half(values[0] if parts == 1 else read(pixels[:, 0].repeat(parts)))
+        values = [0.5 * one - pivots for one in values]
+    total = functools.reduce(jnp.add, map(weighted, values, weights.reshape(-1, length).T))
     if parts > 1:
         before, after = total.shape[:axis], total.shape[axis:][1:]
         total = jax.lax.optimization_barrier(total)  # A CPU fuses no gather with a reduction.
         total = total.reshape(*before, taps.size, parts, *after).sum(axis)
     if not has_pivots:
         return total
-    return 2 * (total + (half_of(taps.heaviest()) if parts > 1 else pivots))
+    return 2 * (total + (pivots if parts == 1 else half(read(pixels[:, 0]))))
 
 
 def _nearest(image: jax.Array, settings: Settings, axes: Shape) -> jax.Array:
@@ -84,7 +86,9 @@ def compute(call: Call[Settings]) -> list[jax.Array]:
         return _blend(image, columns, layout.pixel_axes[1], settings, dtype)
 
     def down(image: jax.Array) -> jax.Array:
-        """With a row as one axis, which a CPU can vectorise."""
+        if call.on_cuda:
+            return _blend(image, rows, layout.pixel_axes[0], settings, dtype)
+        # With a row as one axis, a CPU can vectorise along it.
         axis = image.ndim + layout.pixel_axes[0]
         outer, row = image.shape[:axis], image.shape[axis + 1 :]
         flat = image.reshape(*outer, layout.height, math.prod(row))
