@@ -50,7 +50,7 @@ def npp():
 
 
 def ssim():
-    x, ref = images((2, 45, 141, 3))
+    x, ref = images((1, 29, 141, 3))
     no_data = [image.at[:, :, :70].add(1e6) for image in (x, ref)]
     truth = images(x.shape, "uint8")[0]
     shared = {"data_range": (0, 1), "backend": "fused"}

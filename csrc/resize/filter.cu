@@ -3,21 +3,12 @@
 #include "resize/launch.cuh"
 #include "resize/row_reader.cuh"
 
-#ifndef BATCH
-#define BATCH 4
-#endif
-#ifndef BLOCKS
-#define BLOCKS 5
-#endif
-#ifndef PREFETCH
-#define PREFETCH 1
-#endif
-
 namespace nppstats::resize {
 namespace {
 
 constexpr int kThreads = 32 * kGroups, kTileRows = kGroups * kGroupRows;
-constexpr int kRowsInFlight = BATCH;
+constexpr int kRowsInFlight = 4,
+              kBlocksPerSm = 6;  // More of one leaves registers for fewer of the other.
 
 struct alignas(16) GroupColumn {
   float value[kGroupRows];
@@ -44,19 +35,6 @@ class Sum {
 template <class T>
 __device__ bool counts(float weight) {
   return std::is_integral_v<T> || weight != 0;
-}
-
-template <class T>
-__device__ void prefetch_rows(const Filter& job, const T* start, int count, const GroupTap* taps) {
-  constexpr int kLine = 128 / sizeof(T), kLanesInRow = 4;
-#pragma unroll 1
-  for (int k = threadIdx.x % 32 / kLanesInRow; k < job.row_taps; k += 32 / kLanesInRow) {
-    const T* const row = step_by(start, taps[k].row[0], job.source_row * sizeof(T));
-#pragma unroll 1
-    for (int at = threadIdx.x % kLanesInRow * kLine; at < count; at += kLanesInRow * kLine) {
-      prefetch_line(row + at);
-    }
-  }
 }
 
 // Without a branch, so that the loads are in flight together.
@@ -128,10 +106,9 @@ __device__ void blend_down(const Filter& job, int64_t plane, Span span, int grou
   const T* const start = static_cast<const T*>(job.source) + plane * plane_size + span.first;
   const T* const end = static_cast<const T*>(job.source) + job.count * plane_size;
   const GroupTap* const heading = job.rows + int64_t{group} * (1 + job.row_taps);
-  if (PREFETCH) prefetch_rows(job, start, span.count, heading + 1);
 
   const int row_bytes = job.source_row * sizeof(T);
-  const int last_row = max(heading[1].row[0], heading[job.row_taps].row[0]);
+  const int last_row = heading[job.row_taps].row[0];
   const bool is_near_end = step_by(start, last_row, row_bytes) + job.span + 4 > end;
 #pragma unroll 1
   for (int chunk = 0; chunk < span.count; chunk += kChunk) {
@@ -162,9 +139,6 @@ __device__ void blend_across(const Filter& job, const GroupColumn* blended, Span
   const ColumnTap* next = job.columns + pixel;
   const ColumnTap head = *next;
   ColumnTap ahead = *(next += job.target_width);
-#if XTRA & 2
-  ColumnTap further = job.column_taps > 1 ? *(next += job.target_width) : ahead;
-#endif
   if constexpr (kPivots) {
     each_row(head.pixel >= 0 ? head.pixel : ahead.pixel,
              [&](auto& sum, float value) { sum.pivot_on(value, head.pixel >= 0); });
@@ -176,12 +150,7 @@ __device__ void blend_across(const Filter& job, const GroupColumn* blended, Span
 #pragma unroll 1
   for (int k = 1; k <= job.column_taps; ++k) {
     const ColumnTap tap = ahead;
-#if XTRA & 2
-    ahead = further;
-    if (k + 1 < job.column_taps) further = *(next += job.target_width);
-#else
     if (k < job.column_taps) ahead = *(next += job.target_width);
-#endif
     if (!counts<T>(tap.weight)) continue;
     each_row(tap.pixel, [&](auto& sum, float value) { sum.add(tap.weight, value); });
   }
@@ -198,7 +167,8 @@ __device__ void blend_across(const Filter& job, const GroupColumn* blended, Span
 }
 
 template <class T, bool kPivots>
-__global__ void __launch_bounds__(kThreads, BLOCKS) filter(const __grid_constant__ Filter job) {
+__global__ void __launch_bounds__(kThreads, kBlocksPerSm)
+    filter(const __grid_constant__ Filter job) {
   extern __shared__ GroupColumn blended[];  // (kGroups, job.span)
   // From the end, so that the slow blocks there do not finish alone.
   const unsigned block = gridDim.x - 1 - blockIdx.x;

@@ -6,11 +6,6 @@
 
 #include "device_support.cuh"
 
-#if XTRA & 1
-#define LOAD __ldcs
-#else
-#define LOAD __ldg
-#endif
 namespace nppstats::resize {
 
 // A chunk may run on into the next row. With `kNearEnd` it may even pass the buffer's end, so it is
@@ -50,8 +45,8 @@ class RowReader {
       loaded.shift = address % 4;
 #pragma unroll
       for (int k = 0; k < kWords; ++k) {
-        loaded.low[k] = LOAD(words + 32 * k);
-        if constexpr (kInWord > 1) loaded.high[k] = LOAD(words + 32 * k + 1);
+        loaded.low[k] = __ldg(words + 32 * k);
+        if constexpr (kInWord > 1) loaded.high[k] = __ldg(words + 32 * k + 1);
       }
     }
     return loaded;

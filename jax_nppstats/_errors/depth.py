@@ -27,19 +27,12 @@ def _magnitude(values: jax.Array) -> jax.Array:
 _magnitude.defjvps(lambda tangent, _, values: jnp.sign(values) * tangent)
 
 
-def _log1p(values: jax.Array) -> jax.Array:
-    """The GPU's own has branches, so the sums of one loop cannot share it."""
-    rounded = 1 + values
-    lost = values - (jnp.abs(rounded) - 1)  # Without the abs, XLA would cancel the two 1s.
-    return jnp.log(rounded) + jnp.where((values >= 0) & (values < 1), lost / rounded, 0)
-
-
 @jax.custom_jvp
 def _log_ratio(x: jax.Array, ref: jax.Array) -> jax.Array:
     """ln x - ln ref, which as spelled would cancel where they are close."""
     gap, smaller = jnp.abs(x - ref), jnp.minimum(x, ref)
     is_far = gap > _HUGE * 2**20 * smaller  # The ratio might overflow.
-    size = _log1p(gap / jnp.where(is_far, _HUGE * smaller, smaller))
+    size = jnp.log1p(gap / jnp.where(is_far, _HUGE * smaller, smaller))
     return jnp.copysign(jnp.where(is_far, size + math.log(_HUGE), size), x - ref)
 
 

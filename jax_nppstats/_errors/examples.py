@@ -20,7 +20,9 @@ def _argmax(weights: jax.Array, axis: int, is_long: bool = False) -> jax.Array:
     rough = as_bits(weights.astype(jnp.float32)) >> _INDEX_BITS - 32 | (weights != 0)
     index = jax.lax.broadcasted_iota(jnp.uint64, weights.shape, axis)
     keys = rough.astype(jnp.uint64) << _INDEX_BITS | index
-    best = one_loop.reduce_alone(keys, jax.lax.max, [axis]) if is_long else keys.max(axis)
+    best = (
+        one_loop.reduce_alone(keys, jax.lax.max, [axis]) if is_long else keys.max(axis, initial=0)
+    )
     return jnp.expand_dims(best % 2**_INDEX_BITS, axis)
 
 

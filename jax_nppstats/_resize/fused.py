@@ -15,6 +15,7 @@ _MOST_ROW_VALUES = 2**29 - 1
 _MOST_ROW_TAPS = 1024  # A thread adds them one by one, in float32.
 _OF_PAIRS = ("nearest", "bilinear")
 _LEAST_TILED_ROWS = 8  # Half a tile.
+_MOST_READS = 2  # Of each column, by tiles that overlap.
 
 
 def _channels_in_a_row(call: Call[Settings]) -> int:
@@ -32,6 +33,8 @@ def _kernel(settings: Settings) -> str:
 
 
 def _tiles(call: Call[Settings]) -> tables.Tiles | None:
+    if _kernel(call.settings) in _OF_PAIRS:
+        return None
     return tables.tiles(taps_along(1, call.settings), _channels_in_a_row(call))
 
 
@@ -58,15 +61,17 @@ def beats_xla(call: Call[Settings]) -> bool:
     if settings.only_picks and call.dtype.itemsize == 4:
         return False
     height, width = settings.source if settings.transposed else settings.target
-    if _kernel(settings) not in _OF_PAIRS and height < _LEAST_TILED_ROWS:
-        return False
+    if tiles := _tiles(call):
+        row = call.layout.width * _channels_in_a_row(call)
+        if height < _LEAST_TILED_ROWS or tiles.spans[..., 1].sum() > _MOST_READS * row:
+            return False
     return width * _channels_in_a_row(call) >= _LEAST_ROW_VALUES
 
 
 def compute(call: Call[Settings]) -> list[jax.Array]:
     settings, kernel = call.settings, _kernel(call.settings)
     rows, columns = (taps_along(axis, settings) for axis in (0, 1))
-    if tiles := None if kernel in _OF_PAIRS else _tiles(call):
+    if tiles := _tiles(call):
         packed = [tables.group_taps(rows), tables.column_taps(columns), tiles.spans]
     else:
         packed = [tables.pairs(rows), tables.pairs(columns)]

@@ -10,7 +10,8 @@ from jax_nppstats._core import extension
 from jax_nppstats._resize.taps import FILL, Taps
 
 _WARP, _WIDE = 32, 256
-SPANS = (2, 3)
+_ROOMS = (1, 2, 3)  # In the kernel's units. The less a tile takes, the more blocks run at once.
+_WINDOWS_IN_A_TILE = 8  # Neighbouring tiles overlap by up to one.
 
 
 def _words(indices: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -68,7 +69,7 @@ class Tiles(NamedTuple):
 
 
 def tiles(taps: Taps, channels: int) -> Tiles | None:
-    """About the widest that fit in the least room, or None if not even one column fits."""
+    """About the widest that fit, or None if not even one pixel does."""
     pixels, _ = taps.inside().lists()
     lowest = np.minimum.accumulate(pixels[::-1, 0])[::-1]
     highest = np.maximum.accumulate(pixels[:, -1])
@@ -80,12 +81,15 @@ def tiles(taps: Taps, channels: int) -> Tiles | None:
         last = highest[(np.minimum(lefts + width, row) - 1) // channels]
         return np.stack([first, last - first + 1], -1)[:, None] * channels
 
+    def longest(width: int) -> int:
+        return spans(width)[..., 1].max()
+
     _, unit = extension.kernels().RESIZE_TILE
-    for room in (unit * count for count in SPANS):
-        # Wide tiles start on whole sectors. The search is not quite monotonic, but ends just past
-        # a width that it has seen to fit.
-        widths = [*range(1, min(row, _WIDE)), *range(_WIDE, row, _WARP), row]
-        fitting = bisect.bisect(widths, room, key=lambda width: spans(width)[..., 1].max())
-        if fitting:
-            return Tiles(widths[fitting - 1], spans(widths[fitting - 1]), room)
-    return None
+    rooms = [unit * count for count in _ROOMS]
+    room = next((one for one in rooms if one >= _WINDOWS_IN_A_TILE * longest(channels)), rooms[-1])
+    # Whole pixels, or for wide tiles of narrow pixels, whole sectors.
+    wide = _WIDE if channels < _WARP else row
+    widths = [*range(channels, min(row, wide), channels), *range(wide, row, _WARP), row]
+    # Not quite monotonic, but a search ends just past a width that it has seen to fit.
+    fitting = bisect.bisect(widths, room, key=longest)
+    return Tiles(widths[fitting - 1], spans(widths[fitting - 1]), room) if fitting else None
