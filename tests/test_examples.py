@@ -61,7 +61,16 @@ def test_super_resolution():
 def test_depth():
     rows = [line.split() for line in run(ROOT / "examples/depth.py").splitlines()[2:]]
     errors = np.array([row[1:] for row in rows], float)
-    assert errors.shape == (3, 3) and (np.diff(errors, axis=0) > 0).all()  # Coarser is worse.
+    assert errors.shape == (3, 4) and errors[0, 0] < 0.01  # The scale was found.
+    assert (np.diff(errors * [1, 1, 1, -1], axis=0) > 0).all()  # Coarser is worse.
+
+
+def test_forecast(tmp_path):
+    rows = [line.split() for line in run(ROOT / "examples/forecast.py", cwd=tmp_path).splitlines()]
+    days, rmse, bias, correlation = np.array(rows[2:], float).T
+    np.testing.assert_allclose(bias, 0.1 * days, atol=0.15)
+    assert (np.diff(rmse) > 0).all() and (np.diff(correlation) < 0).all()
+    assert skimage.io.imread(tmp_path / "forecast.png").std() > 10
 
 
 def test_environment_report(tmp_path):

@@ -76,3 +76,10 @@ def test_six_norms_in_plain_jax_do_not_store_the_difference():
     score = jax.jit(lambda x, ref: nps.compare(x.clip(0, 1), ref, six, per_channel=True))
     compiled = score.lower(FLOATS, FLOATS).compile()
     assert compiled.memory_analysis().temp_size_in_bytes < np.prod(SHAPE) / 4
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("score", [nps.depth_errors, nps.pearson, nps.ergas])
+def test_error_metrics_do_not_store_the_terms_that_their_sums_share(score):
+    compiled = jax.jit(score).lower(FLOATS, FLOATS).compile()
+    assert compiled.memory_analysis().temp_size_in_bytes < np.prod(SHAPE) / 4
