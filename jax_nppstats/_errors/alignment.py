@@ -23,9 +23,19 @@ def _median(call: Call[Any], image: jax.Array, keep: jax.Array) -> jax.Array:
         for array in jnp.broadcast_arrays(convert(image, call.reading.result_dtype), keep)
     )
     count = jnp.sum(keep, -1, keepdims=True)
-    ordered = jnp.sort(jnp.where(keep, values, jnp.inf), stable=False)
+    # Stored, so that the sort and the search for its result see the same bits.
+    fixed = jax.lax.optimization_barrier(jax.lax.stop_gradient(jnp.where(keep, values, jnp.inf)))
+    ordered = jnp.sort(fixed, stable=False)
     rank = jax.lax.broadcasted_iota(count.dtype, ordered.shape, call.batch_rank)
-    middle = sum(jnp.where(rank == k // 2, ordered / 2, 0).sum(-1) for k in (count - 1, count))
+
+    def of_rank(k: jax.Array) -> jax.Array:
+        """Values that tie for it share its gradient."""
+        value = jnp.where(rank == k, ordered, 0).sum(-1, keepdims=True)
+        ties = (fixed == value) & jnp.isfinite(fixed)
+        change = jnp.where(ties, values - jax.lax.stop_gradient(values), 0).sum(-1)
+        return value[..., 0] + change / jnp.maximum(ties.sum(-1), 1)
+
+    middle = of_rank((count - 1) // 2) / 2 + of_rank(count // 2) / 2
     return nan_where(jnp.isnan(ordered[..., -1]), jnp.where(count[..., 0] == 0, 1, middle))
 
 
