@@ -3,7 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -59,31 +59,44 @@ def _last(name: str, **options: Any) -> Function:
     return lambda x, ref: getattr(nps, name)(x, ref, channel_axis=-1, **options)
 
 
-# Ours and the plain line, and whether to time the gradient too.
-JOBS: list[tuple[str, tuple[int, ...], Function, Function, bool]] = [
-    ("`bias`", RGB, nps.bias, lambda x, ref: (x - ref).mean(AXES), False),
-    (
+class Job(NamedTuple):
+    name: str
+    shape: tuple[int, ...]
+    ours: Function
+    plain: Function
+    gradient: bool = False  # Whether to time that too.
+
+
+JOBS = [
+    Job("`bias`", RGB, nps.bias, lambda x, ref: (x - ref).mean(AXES)),
+    Job(
         "`charbonnier`",
-        *(RGB, nps.charbonnier),
-        *(lambda x, ref: jnp.sqrt((x - ref) ** 2 + 1e-6).mean(AXES), True),
+        RGB,
+        nps.charbonnier,
+        lambda x, ref: jnp.sqrt((x - ref) ** 2 + 1e-6).mean(AXES),
+        gradient=True,
     ),
-    (
+    Job(
         "`mean_of` Huber",
-        *(RGB, lambda x, ref: nps.mean_of(optax.huber_loss, x, ref)),
-        *(lambda x, ref: optax.huber_loss(x, ref).mean(AXES), True),
+        RGB,
+        lambda x, ref: nps.mean_of(optax.huber_loss, x, ref),
+        lambda x, ref: optax.huber_loss(x, ref).mean(AXES),
+        gradient=True,
     ),
-    ("`pearson`", RGB, nps.pearson, pearson, True),
-    ("`spectral_angle`", RGB, nps.spectral_angle, spectral_angle, True),
-    ("`spectral_angle`", BANDS, _last("spectral_angle"), spectral_angle, False),
-    ("`ergas`", RGB, nps.ergas, ergas, False),
-    ("`ergas`", BANDS, _last("ergas"), ergas, False),
-    ("`depth_errors`", DEPTH, nps.depth_errors, depth_errors, False),
-    (
+    Job("`pearson`", RGB, nps.pearson, pearson, gradient=True),
+    Job("`spectral_angle`", RGB, nps.spectral_angle, spectral_angle, gradient=True),
+    Job("`spectral_angle`", BANDS, _last("spectral_angle"), spectral_angle),
+    Job("`ergas`", RGB, nps.ergas, ergas),
+    Job("`ergas`", BANDS, _last("ergas"), ergas),
+    Job("`depth_errors`", DEPTH, nps.depth_errors, depth_errors),
+    Job(
         "`silog`",
-        *(DEPTH, lambda x, ref: nps.depth_errors(x, ref)["silog"]),
-        *(lambda x, ref: depth_errors(x, ref)["silog"], True),
+        DEPTH,
+        lambda x, ref: nps.depth_errors(x, ref)["silog"],
+        lambda x, ref: depth_errors(x, ref)["silog"],
+        gradient=True,
     ),
-    ("`align`, affine", DEPTH, _last("align", method="affine"), affine, False),
+    Job("`align`, affine", DEPTH, _last("align", method="affine"), affine),
 ]
 
 

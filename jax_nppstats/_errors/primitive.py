@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 
 from jax_nppstats._core import reader
+from jax_nppstats._core.backends import Family
 from jax_nppstats._core.call import IMAGES, Call
 from jax_nppstats._core.dtypes import convert
 from jax_nppstats._core.primitive import Arrays, Named, Operation, inlined_jit, standard_promotion
@@ -23,6 +24,7 @@ from jax_nppstats._pointwise.statistics import COUNT, Statistic, Values
 from jax_nppstats._pointwise.terms import Formula
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+_FAMILY: Family[Call[Any]] = Family(lambda call: call, {})  # It has no backend but plain JAX.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,11 +50,7 @@ class Settings:
 def read(arguments: Arguments, clips: bool = True) -> Call[Any]:
     """A checked call, on images that need no more cropping, scaling or clipping."""
     call = check(arguments, None)
-    if call.reading.backend not in ("auto", "xla"):
-        raise ValueError(
-            f'{call.reading.function}: backend="{call.reading.backend}" does not have this '
-            'function; pass backend="auto" or "xla"'
-        )
+    _FAMILY.check(call)
     return reader.read(call if clips else call.with_reading(clip=False)).without("low", "high")
 
 
