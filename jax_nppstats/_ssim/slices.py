@@ -11,7 +11,10 @@ from jax_nppstats._core.primitive import Arrays
 from jax_nppstats._core.shapes import Shape, is_static
 from jax_nppstats._ssim.settings import Similarity
 
-_SLICE_VALUES = 2**22
+
+def values_at_once(call: Similarity) -> int:
+    """A CPU's scratch, 7 times as much or 17 for a gradient, is reused only if under 32 MB."""
+    return 2**22 if call.on_cuda else 2**18 if call.settings.varied else 2**19
 
 
 def _sum(array: jax.Array, axes: Shape, batch_rank: int) -> jax.Array:
@@ -35,10 +38,10 @@ def in_slices(
     shape = (*batch, *call.layout.shape)
     if not (call.is_whole and is_static(shape)) or math.prod(batch) == 1:
         return at_once(work, call, summed)
-    if math.prod(shape) <= _SLICE_VALUES:
+    if math.prod(shape) <= (most := values_at_once(call)):
         return at_once(work, call, summed)
     axis, extent = next((k, n) for k, n in enumerate(batch) if n > 1)
-    count = math.ceil(extent / max(_SLICE_VALUES * extent // math.prod(shape), 1))
+    count = math.ceil(extent / max(most * extent // math.prod(shape), 1))
     size = math.ceil(extent / count)
     inner = [tuple(k for k in axes if rank + k != axis) for axes in summed]
 

@@ -6,13 +6,13 @@ which takes four blurs and not five, and gives exactly 1 for equal images.
 """
 
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jax_nppstats._core.call import PER_PIXEL
+from jax_nppstats._core.call import IMAGES, PER_PIXEL
 from jax_nppstats._core.dtypes import working_dtype
 from jax_nppstats._core.primitive import standard_promotion
 from jax_nppstats._core.shapes import over_batch
@@ -20,7 +20,7 @@ from jax_nppstats._ssim.counting import Counting, within_one
 from jax_nppstats._ssim.settings import Similarity, read
 from jax_nppstats._ssim.xla.moments import Pair, Patches, Windows, coarser
 from jax_nppstats._ssim.xla.pixels import finest, padded, stored_as_planes, unit_factor
-from jax_nppstats._ssim.xla.strips import by_strips
+from jax_nppstats._ssim.xla.strips import Work, by_strips
 
 
 def _factor(of_s: jax.Array, of_d: jax.Array, constant: jax.Array) -> jax.Array:
@@ -30,6 +30,11 @@ def _factor(of_s: jax.Array, of_d: jax.Array, constant: jax.Array) -> jax.Array:
 def _weighted(values: jax.Array, weights: jax.Array | None) -> jax.Array:
     """A weight of 0 hides a NaN, from its own gradient too."""
     return values if weights is None else weights * jnp.where(weights != 0, values, 0)
+
+
+def _by_windows(call: Similarity) -> list[str]:
+    """The varied operands that act through the windows' values."""
+    return [name for name in call.settings.varied if name != "weights"]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,28 +56,28 @@ class _Scale:
     def _values(self, pixels: Patches) -> jax.Array:
         return self._formula(*Windows(pixels, self.call).moments(), self.span)
 
-    def _by_rows(self, work: Callable[[Patches, jax.Array | None], jax.Array]) -> jax.Array:
-        call, weights = self.call, self.counting.window_weights
-        # A gradient can share the moments only if they are whole.
-        if call.on_cuda or call.settings.varied or call.reading.spatial_dims == 1:
-            return work(self.pixels, weights)
-        return by_strips(work, self.pixels, weights, call.settings.halos[-2])
+    def _by_strips(self, work: Work, given: jax.Array | None = None) -> Sequence[jax.Array]:
+        return by_strips(work, self.call, self.pixels, self.counting.window_weights, given)
 
     def map(self) -> jax.Array:
-        return self._by_rows(lambda part, kept: _weighted(within_one(self._values(part)), kept))
+        return self._by_strips(
+            lambda part, _, weights: [_weighted(within_one(self._values(part)), weights)]
+        )[0]
 
     def mean(self) -> jax.Array:
-        def deficit_of_rows(part: Patches, weights: jax.Array | None) -> jax.Array:
+        def deficit_of_rows(part: Patches, _: None, weights: jax.Array | None) -> list[jax.Array]:
             deficits = _weighted(1 - self._values(part), weights)
             # A CPU's sum would take in the formula, and store each tap for it.
             deficits = deficits if self.call.on_cuda else lax.optimization_barrier(deficits)
-            return deficits.sum(-1, keepdims=True)
+            return [deficits.sum(-1, keepdims=True)]
 
-        return self.counting.mean(self._by_rows(deficit_of_rows).sum(self.call.layout.pixel_axes))
+        (deficits,) = self._by_strips(deficit_of_rows)
+        return self.counting.mean(deficits.sum(self.call.layout.pixel_axes))
 
-    def gradients(self, cotangent: jax.Array) -> list[jax.Array]:
-        """Of the windows' weighted sum, with this cotangent for each, by x, ref and `span`."""
-        windows, weights = Windows(self.pixels, self.call), self.counting.window_weights
+    def _gradients(
+        self, pixels: Patches, cotangent: jax.Array, weights: jax.Array | None
+    ) -> list[jax.Array]:
+        windows = Windows(pixels, self.call)
         means, variances = windows.moments()
         spans = jnp.broadcast_to(self.span, means[0].shape)
         slopes = jax.grad(lambda a: self._formula(*a).sum())((means, variances, spans))
@@ -81,7 +86,13 @@ class _Scale:
         *by_moments, by_span = jax.tree.map(lambda a: _weighted(cotangent * a, weights), slopes)
         for axis in reversed(self.call.layout.pixel_axes):
             by_span = by_span.sum(axis, keepdims=True)
-        return [*windows.gradients(*by_moments), by_span]
+        gradients = dict(zip(IMAGES, windows.gradients(*by_moments), strict=True), span=by_span)
+        return [gradients[name] for name in _by_windows(self.call)]
+
+    def gradients(self, cotangent: jax.Array) -> dict[str, jax.Array]:
+        """Of the windows' weighted sum, with this cotangent for each."""
+        found = self._by_strips(self._gradients, cotangent)
+        return dict(zip(_by_windows(self.call), found, strict=True))
 
 
 class _Pyramid:
@@ -152,7 +163,7 @@ def gradients(call: Similarity) -> list[jax.Array]:
         shares = [pyramid.as_planes(cotangent)]
     else:
         shares = [s.counting.share(cotangent[..., k, :]) for k, s in enumerate(pyramid.scales)]
-    by_x, by_ref, by_spans = zip(*map(_Scale.gradients, pyramid.scales, shares), strict=True)
+    by_scale = list(map(_Scale.gradients, pyramid.scales, shares))
 
     def gradient(name: str) -> jax.Array:
         if name == "weights":
@@ -161,9 +172,10 @@ def gradients(call: Similarity) -> list[jax.Array]:
                 return _Pyramid(call.with_operands({"weights": weights})).values()
 
             return jax.vjp(values, call.operands[name].astype(cotangent.dtype))[1](cotangent)[0]
+        parts = [gradients[name] for gradients in by_scale]
         if name != "span":
-            return pyramid.as_given(pyramid.by_image(by_x if name == "x" else by_ref))
-        by_span, axis = pyramid.as_given(pyramid.factor * sum(by_spans)), call.layout.channel_axis
+            return pyramid.as_given(pyramid.by_image(parts))
+        by_span, axis = pyramid.as_given(pyramid.factor * sum(parts)), call.layout.channel_axis
         return by_span.sum(axis, keepdims=True) if call.span.shape[axis] == 1 else by_span
 
     return list(map(gradient, call.settings.varied))

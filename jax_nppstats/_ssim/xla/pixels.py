@@ -33,8 +33,7 @@ def _squarable(x: jax.Array, ref: jax.Array, scale: jax.Array) -> Pair:
     limit = 2.0 ** (jnp.finfo(scale.dtype).maxexp // 2 - 8)
 
     def clamped(image: jax.Array, is_hidden: jax.Array | bool) -> jax.Array:
-        beyond = jnp.where(is_hidden | jnp.isinf(image), jnp.nan, jnp.sign(image) * limit)
-        return jnp.where(abs(image) * scale <= limit, image * scale, beyond)
+        return jnp.where(is_hidden | jnp.isinf(image), jnp.nan, (image * scale).clip(-limit, limit))
 
     return clamped(x, (abs(ref) * scale > limit) & (x != ref)), clamped(ref, False)
 
