@@ -1,5 +1,6 @@
 """`python -m jax_nppstats`: versions, devices, and which backends work here."""
 
+import argparse
 import importlib.metadata
 import platform
 
@@ -8,7 +9,6 @@ import numpy as np
 
 import jax_nppstats as nps
 from jax_nppstats._core import extension
-from jax_nppstats._inputs.options import Backend
 
 
 def _npp_version() -> str:
@@ -18,7 +18,7 @@ def _npp_version() -> str:
         return "not loaded"  # The backend's own line says why.
 
 
-def _backend_status(backend: Backend) -> str:
+def _backend_status(backend: nps.Backend) -> str:
     black, grey = np.zeros((8, 8), np.uint8), np.full((8, 8), 16, np.uint8)
     try:
         value = float(nps.mse(black, grey, backend=backend))
@@ -28,12 +28,17 @@ def _backend_status(backend: Backend) -> str:
 
 
 def main() -> None:
-    for package in ("jax-nppstats", "jax", "jaxlib", "numpy"):
+    argparse.ArgumentParser(
+        prog="python -m jax_nppstats",
+        description="Prints the versions and devices in use, and which backends work or why not.",
+    ).parse_args()
+    print("jax-nppstats:", nps.__version__)
+    for package in ("jax", "jaxlib", "numpy"):
         print(f"{package}: {importlib.metadata.version(package)}")
     print(f"Python: {platform.python_version()}")
     print("devices:", ", ".join(f"{device} ({device.device_kind})" for device in jax.devices()))
     print("NPP:", _npp_version())
-    backends: tuple[Backend, ...] = ("xla", "npp", "fused")
+    backends: tuple[nps.Backend, ...] = ("xla", "npp", "fused")
     for backend in backends:
         print(f"backend {backend}:", _backend_status(backend))
 

@@ -39,8 +39,12 @@ def _luma(arguments: Arguments) -> jax.Array:
     call = check(arguments, None, needs_range=True)
     layout, low = call.layout, call.operands.get("low", 0)
     if layout.channels != 3:
+        if layout.channels == 1:
+            raise ValueError("luma: rgb is grey; score it as it is, or repeat it as three channels")
+        alpha = "rgb[..., :3, :, :]" if layout.planar else "rgb[..., :3]"
         raise ValueError(
             f"luma: rgb has {layout.channels} channels; pass red, green and blue alone"
+            + f", as in {alpha}" * (layout.channels == 4)
         )
     check_one_range(call, "one range for each image")
     channels = jnp.split(convert(call.images[0], call.span.dtype), 3, layout.channel_axis)

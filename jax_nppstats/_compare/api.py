@@ -1,23 +1,42 @@
 """The public function for several metrics."""
 
 from collections.abc import Iterable
-from typing import Unpack
+from typing import Literal, TypeAlias, Unpack, get_args
 
 import jax
 
-from jax_nppstats._compare.primitive import EXPONENTS_OF, score
+from jax_nppstats._compare.primitive import score
 from jax_nppstats._errors.metrics import bias, pearson
 from jax_nppstats._inputs.arguments import as_choice
 from jax_nppstats._inputs.arrays import Image
 from jax_nppstats._inputs.options import Options, parse
-from jax_nppstats._pointwise.metrics import COMPARISONS
 
+MetricName: TypeAlias = Literal[
+    "norm_diff_l1",
+    "norm_diff_l2",
+    "norm_diff_inf",
+    "norm_rel_l1",
+    "norm_rel_l2",
+    "norm_rel_inf",
+    "maximum_error",
+    "maximum_relative_error",
+    "average_error",
+    "average_relative_error",
+    "mae",
+    "mse",
+    "rmse",
+    "psnr",
+    "bias",
+    "pearson",
+    "ssim",
+    "ms_ssim",
+]
 _OF_MOMENTS = {"bias": bias, "pearson": pearson}
-_NAMES = (*COMPARISONS, *_OF_MOMENTS, *EXPONENTS_OF)
+_NAMES = get_args(MetricName)
 
 
 def compare(
-    x: Image, ref: Image, metrics: Iterable[str], **options: Unpack[Options]
+    x: Image, ref: Image, metrics: Iterable[MetricName], **options: Unpack[Options]
 ) -> dict[str, jax.Array]:
     """Several metrics of `x` against `ref`, which share their reads of the images.
 
@@ -47,7 +66,7 @@ def compare(
       channel_axis: -1 for `(..., H, W, C)`, -3 for `(..., C, H, W)`, None for `(..., H, W)`. If
         left out, a 2-D array is a grey image and a last axis of 1 to 4 holds channels.
       spatial_dims: 2 for images, 1 for rays and signals, or 3 for volumes and clips.
-      backend: "npp" or "fused" on an NVIDIA GPU, "xla" anywhere, or "auto" for the fastest.
+      backend: "npp" or "fused" on an NVIDIA GPU, "xla" for plain JAX, or "auto" for the fastest.
 
     Returns:
       For each name, an array with one value for each image.
@@ -61,7 +80,7 @@ def compare(
     names = tuple(dict.fromkeys(checked))
     if not names:
         raise ValueError(f"compare: metrics is empty; choose from {', '.join(_NAMES)}")
-    arguments = parse("compare", {"x": x, "ref": ref}, options)
+    arguments = parse("compare", {"x": x, "ref": ref}, options, Options)
     joint = tuple(name for name in names if name not in _OF_MOMENTS)
     values = dict(zip(joint, score(arguments, joint), strict=True)) if joint else {}
     return {k: values[k] if k in values else _OF_MOMENTS[k](arguments) for k in names}

@@ -28,7 +28,7 @@ def mean_of(
     """
     if not callable(fn):
         raise TypeError(f"mean_of: fn comes first and must be a function, got {type(fn).__name__}")
-    return elementwise.mean_of(fn, parse("mean_of", {"x": x, "ref": ref}, options))
+    return elementwise.mean_of(fn, parse("mean_of", {"x": x, "ref": ref}, options, Options))
 
 
 def bias(x: ArrayLike, ref: ArrayLike, **options: Unpack[Options]) -> jax.Array:
@@ -36,7 +36,7 @@ def bias(x: ArrayLike, ref: ArrayLike, **options: Unpack[Options]) -> jax.Array:
 
     The images and options are those of `compare`.
     """
-    return metrics.bias(parse("bias", {"x": x, "ref": ref}, options))
+    return metrics.bias(parse("bias", {"x": x, "ref": ref}, options, Options))
 
 
 def pearson(x: ArrayLike, ref: ArrayLike, **options: Unpack[Options]) -> jax.Array:
@@ -46,7 +46,7 @@ def pearson(x: ArrayLike, ref: ArrayLike, **options: Unpack[Options]) -> jax.Arr
 
     The images and options are those of `compare`.
     """
-    return metrics.pearson(parse("pearson", {"x": x, "ref": ref}, options))
+    return metrics.pearson(parse("pearson", {"x": x, "ref": ref}, options, Options))
 
 
 def charbonnier(
@@ -56,7 +56,7 @@ def charbonnier(
 
     The images and options are those of `compare`.
     """
-    arguments = parse("charbonnier", {"x": x, "ref": ref}, options)
+    arguments = parse("charbonnier", {"x": x, "ref": ref}, options, Options)
     return metrics.charbonnier(arguments, as_size("charbonnier", "eps", eps))
 
 
@@ -97,7 +97,7 @@ def depth_errors(x: ArrayLike, ref: ArrayLike, **options: Unpack[Options]) -> di
       `delta1`, `delta2` and `delta3`, the share with x > 0 and max(x / ref, ref / x) below 1.25,
       1.25^2 and 1.25^3.
     """
-    values = metrics.depth_errors(parse("depth_errors", {"x": x, "ref": ref}, options))
+    values = metrics.depth_errors(parse("depth_errors", {"x": x, "ref": ref}, options, Options))
     return dict(zip(DEPTH_ERRORS, values, strict=True))
 
 

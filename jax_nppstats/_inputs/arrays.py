@@ -11,7 +11,6 @@ Array: TypeAlias = jax.Array | np.ndarray
 # By the package that an object comes from. Converting here would lose a palette, a mask or the
 # names of the axes without a word.
 _CONVERSIONS = {
-    "PIL": 'np.asarray({}.convert("RGB"))',
     "xarray": "{}.transpose(...).values, with the axes in the order of an image",
     "dask": "{}.compute()",
     "torch": "jnp.from_dlpack({}.detach())",
@@ -55,12 +54,26 @@ class ComplexPairs:
 Image: TypeAlias = ArrayLike | ComplexPairs
 
 
+def _conversion(name: str, value: Any) -> str | None:
+    package = type(value).__module__.partition(".")[0]
+    # PIL's conversions would clamp its integer and float modes to 8 bits.
+    if package == "PIL" and not getattr(value, "mode", "").startswith(("I", "F")):
+        mode = "L" if name in ("mask", "pixel_weights") else "RGB"
+        return f'np.asarray({name}.convert("{mode}"))'
+    if package in _CONVERSIONS:
+        return _CONVERSIONS[package].format(name)
+    holds_numbers = (
+        package == "PIL" or hasattr(value, "__array__") or isinstance(value, list | tuple)
+    )
+    return f"np.asarray({name})" if holds_numbers else None
+
+
 def _on_host(function: str, name: str, value: Any) -> np.ndarray:
     if not isinstance(value, np.ndarray | np.generic | int | float | complex):
-        conversion = _CONVERSIONS.get(type(value).__module__.partition(".")[0], "np.asarray({})")
+        conversion = _conversion(name, value)
         raise TypeError(
-            f"{function}: {name} must be a JAX or NumPy array, got {type(value).__name__}; pass "
-            + conversion.format(name)
+            f"{function}: {name} must be a JAX or NumPy array, got {type(value).__name__}"
+            + (f"; pass {conversion}" if conversion else "")
         )
     array = np.asarray(value)
     if not (array.dtype == bool or jax.dtypes.issubdtype(array.dtype, np.number)):

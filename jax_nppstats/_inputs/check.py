@@ -11,7 +11,7 @@ from jax_nppstats._core.dtypes import common_dtype, result_dtype
 from jax_nppstats._inputs import selection
 from jax_nppstats._inputs.images import Images, check_images
 from jax_nppstats._inputs.options import Arguments
-from jax_nppstats._inputs.ranges import Bounds, check_data_range
+from jax_nppstats._inputs.ranges import Bounds, check_data_range, usual_range
 
 _KEYWORDS = {"pixel_mask": "mask", "weights": "pixel_weights", "span": "data_range"}
 
@@ -54,16 +54,20 @@ def check(
             f"{', and cannot be clipped' * choices.clip}; pass a real image, such as its modulus"
         )
     if choices.clip and not has_bounds:
-        raise ValueError(f"{function}: clip=True needs the bounds, as in data_range=(0, 1)")
+        raise ValueError(
+            f"{function}: clip=True needs the values to clamp to; pass data_range=(low, high)"
+        )
     if needs_range and data_range is None and dtype != np.uint8:
         raise ValueError(
-            f"{function}: data_range is required for {dtype} images; pass the span of "
-            "possible values, such as data_range=1.0 for images from 0 to 1"
+            f"{function}: data_range is required for {'complex ' * layout.pairs}{dtype} images; "
+            f"pass {usual_range(dtype, layout.pairs)}"
         )
 
     operands = dict(zip(IMAGES, images.arrays.values(), strict=False))
     if "mask" in arrays:
-        operands |= selection.check_mask(images, arrays["mask"])
+        operands |= selection.check_mask(
+            images, arrays["mask"], "pixel_weights" in choices.keywords
+        )
     if "pixel_weights" in arrays:
         operands["weights"] = selection.check_weights(images, arrays["pixel_weights"])
     if data_range is not None:

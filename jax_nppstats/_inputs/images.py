@@ -43,6 +43,20 @@ class Images:
         )
 
 
+def _remedy_for_few_axes(choices: Choices, name: str, rank: int) -> str:
+    """Only what would make an array of this rank acceptable to this function."""
+    dims, remedies = choices.spatial_dims or 2, []
+    has_channels = choices.channel_axis not in (None, INFER)
+    if rank == dims:
+        remedies.append(f"channel_axis=None if it is grey, ({_AXES[dims]})")
+    if "spatial_dims" in choices.keywords:
+        if not has_channels and rank > 0:
+            remedies.append(f"spatial_dims={rank} if its axes are ({_AXES[rank]})")
+        if choices.channel_axis in (INFER, -1) and rank > 1:
+            remedies.append(f"spatial_dims={rank - 1} if its axes are ({_AXES[rank - 1]}, C)")
+    return ", or ".join(remedies) or f"{name} with {dims + has_channels} axes or more"
+
+
 def _channel_axis(choices: Choices, name: str, shape: Shape, ranks_agree: bool) -> int | None:
     function, axis, dims = choices.function, choices.channel_axis, choices.spatial_dims or 2
     axes, subject = _AXES[dims], f"{name}, of shape {shape},"
@@ -66,7 +80,8 @@ def _channel_axis(choices: Choices, name: str, shape: Shape, ranks_agree: bool) 
             )
         axis = -1 if len(shape) > dims else None
     if len(shape) < dims + (axis is not None):
-        raise ValueError(f"{function}: {subject} has too few axes for an image; use {layouts}")
+        remedy = _remedy_for_few_axes(choices, name, len(shape))
+        raise ValueError(f"{function}: {subject} has too few axes; pass {remedy}")
     if axis is None:
         return None
     if axis >= 0 and not ranks_agree:
@@ -79,7 +94,7 @@ def _channel_axis(choices: Choices, name: str, shape: Shape, ranks_agree: bool) 
     return from_end
 
 
-def _check_types(function: str, described: str, types: list[np.dtype], has_bounds: bool) -> None:
+def _check_types(choices: Choices, described: str, types: list[np.dtype], has_bounds: bool) -> None:
     def all_are(kind: type, types: list[np.dtype]) -> bool:
         return all(jnp.issubdtype(dtype, kind) for dtype in types)
 
@@ -89,8 +104,17 @@ def _check_types(function: str, described: str, types: list[np.dtype], has_bound
     if all_are(jnp.floating, [dtype for dtype in types if dtype != np.uint8]):
         if has_bounds:
             return
-        remedy += ", or pass the float image's black and white, as in data_range=(0, 1)"
-    raise TypeError(f"{function}: {described}, whose scales may differ; {remedy}")
+        if "data_range" in choices.keywords:
+            remedy += ", or pass the float image's black and white, as in data_range=(0, 1)"
+    raise TypeError(f"{choices.function}: {described}, whose scales may differ; {remedy}")
+
+
+def _remedy_for_mismatch(x: Layout, ref: Layout) -> str:
+    if x.size != ref.size:
+        return "slice the larger one" + f", or pass resize(x, {ref.size})" * (len(ref.size) == 2)
+    if x.channels != ref.channels:
+        return "index the channels that they share, or repeat a grey one"
+    return "give both a channel axis, or neither"
 
 
 def check_images(
@@ -124,10 +148,11 @@ def check_images(
     )
     if len(set(pairs.values())) > 1:
         raise TypeError(f"{function}: {described}; convert both to one type")
-    _check_types(function, described, [array.dtype for array in arrays.values()], has_bounds)
+    _check_types(choices, described, [array.dtype for array in arrays.values()], has_bounds)
     if layouts[0] != layouts[-1]:
         raise ValueError(
             f"{function}: {described}; their {'height, width' if dims == 2 else 'sizes'} and "
-            "channels must match (only leading batch axes broadcast)"
+            "channels must match (only leading batch axes broadcast), so "
+            + _remedy_for_mismatch(*layouts)
         )
     return Images(function, arrays, list(shapes.values()), layouts[0], grey=axis is None)

@@ -32,7 +32,7 @@ Crop: TypeAlias = int | Sequence[tuple[int, int]]
 
 
 class LayoutOptions(TypedDict, total=False):
-    """Those of `align`. `compare` describes them all."""
+    """The shared options that `align` takes. `compare` describes them all."""
 
     mask: ArrayLike | None
     channel_axis: ChannelAxis
@@ -40,7 +40,7 @@ class LayoutOptions(TypedDict, total=False):
 
 
 class MapOptions(LayoutOptions, total=False):
-    """Those of `ssim_map`."""
+    """The shared options that `ssim_map` takes."""
 
     data_range: DataRange | None
     clip: bool
@@ -50,22 +50,27 @@ class MapOptions(LayoutOptions, total=False):
 
 
 class PooledOptions(MapOptions, total=False):
-    """Those of a score that needs all its channels."""
+    """The shared options of a score that needs all its channels, such as `ergas`."""
 
     pixel_weights: ArrayLike | None
 
 
 class Options(PooledOptions, total=False):
-    """Those of every other score."""
+    """The shared options of every other score."""
 
     per_channel: bool
 
 
 class Choices(NamedTuple):
-    """The options that are known while tracing, before they have met the images' shapes."""
+    """The options that are known while tracing, before they have met the images' shapes.
+
+    Attributes:
+      keywords: The shared options that the function takes, so that an error suggests no other.
+    """
 
     function: str
     image_names: tuple[str, ...]
+    keywords: frozenset[str]
     spatial_dims: int | None = None
     channel_axis: ChannelAxis = INFER
     channels: tuple[int, ...] | None = None
@@ -136,11 +141,15 @@ _CHOICES: dict[str, Callable[[str, str, Any], Any]] = {
 
 
 def parse(
-    function: str, images: Mapping[str, Any], options: Mapping[str, Any], accepted: Any = Options
+    function: str, images: Mapping[str, Any], options: Mapping[str, Any], accepted: Any = None
 ) -> Arguments:
-    """`accepted` is the TypedDict of the keywords that the function takes."""
-    for name in options.keys() - accepted.__optional_keys__:
-        raise TypeError(f"{function}() got an unexpected keyword argument {name!r}")
+    """`accepted` is the TypedDict of a function's `**options`. Others pass all that they take."""
+    keywords = accepted.__optional_keys__ if accepted else frozenset(options)
+    for name in options.keys() - keywords:
+        raise TypeError(
+            f"{function}() got an unexpected keyword argument {name!r}; of the shared options it "
+            f"takes {', '.join(sorted(keywords))}"
+        )
     arrays: dict[str, Any] = {k: as_image(function, k, image) for k, image in images.items()}
     if (data_range := options.get("data_range")) is not None:
         arrays["data_range"] = as_data_range(function, data_range, list(arrays.values()))
@@ -149,4 +158,4 @@ def parse(
     if (weights := options.get("pixel_weights")) is not None:
         arrays["pixel_weights"] = as_array(function, "pixel_weights", weights)
     given = {k: _CHOICES[k](function, k, value) for k, value in options.items() if k in _CHOICES}
-    return Arguments(arrays, Choices(function, tuple(images), **given))
+    return Arguments(arrays, Choices(function, tuple(images), keywords, **given))

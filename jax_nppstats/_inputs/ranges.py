@@ -25,6 +25,22 @@ class Bounds:
     starts_at_zero: bool = dataclasses.field(metadata={"static": True})
 
 
+def usual_range(dtype: np.dtype, pairs: bool) -> str:
+    """What to suggest where images of this type came without a range."""
+    if pairs or dtype.kind == "c":
+        return "the largest possible modulus"
+    if dtype.kind == "b":
+        return "data_range=1"
+    if dtype.kind not in "iu":
+        return "data_range=1.0 for values from 0 to 1, or the bounds, as in data_range=(-1, 1)"
+    if dtype.itemsize > 2:  # No image fills these, so they mostly hold narrower values.
+        return "the span of possible values, such as data_range=255 for 8-bit ones"
+    low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
+    if dtype.kind == "u":
+        return f"data_range={high} if they use all 16 bits, or data_range=1023 for 10-bit values"
+    return f"data_range=({low}, {high}) if they fill the type, or else their own bounds"
+
+
 def _as_real(function: str, value: Any) -> Array:
     array = as_numbers(function, "data_range", value)
     if array.dtype.kind in "bc":
@@ -48,8 +64,9 @@ def as_data_range(function: str, value: Any, images: Sequence[Any]) -> Array | B
         dtype = _working_dtype(images)
         fit = max(map(abs, ends)) <= np.finfo(dtype).max
         if not (fit and _is_valid(span, dtype).all() and dtype.type(ends[0]) < dtype.type(ends[1])):
+            order = "; pass the lower bound first" if ends[0] > ends[1] else ""
             raise ValueError(
-                f"{function}: data_range must be positive and finite in {dtype}, got {value}"
+                f"{function}: data_range must be positive and finite in {dtype}, got {value}{order}"
             )
 
     if isinstance(value, list) or (

@@ -45,13 +45,13 @@ def _has_last_channel_axis(images: Images, shape: Shape) -> bool:
     return shape[-1] == 1 or len(shape) >= len(images.shape)
 
 
-def check_mask(images: Images, mask: jax.Array) -> dict[str, jax.Array]:
+def check_mask(images: Images, mask: jax.Array, takes_weights: bool) -> dict[str, jax.Array]:
     """The operand, in bytes: a `mask` with a channel axis, or a `pixel_mask` without one."""
     function, layout, given = images.function, images.layout, mask.shape
     if not (mask.dtype == bool or jnp.issubdtype(mask.dtype, jnp.integer)):
         raise TypeError(
             f"{function}: mask must be bool or integer, got {mask.dtype}; it selects pixels, so "
-            "pass mask > 0 or mask > 0.5, or weigh them with pixel_weights"
+            f"pass mask > 0 or mask > 0.5{', or weigh them with pixel_weights' * takes_weights}"
         )
     dims = len(layout.size)
     if layout.planar and given[-dims - 1 :] == (*layout.size, 1) and given[-dims:] != layout.size:

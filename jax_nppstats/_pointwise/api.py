@@ -20,7 +20,7 @@ def _of_order(function: str, ord: float) -> str:
 
 
 def _one(function: str, metric: str, x: Image, ref: Image, options: Options) -> jax.Array:
-    return score(parse(function, {"x": x, "ref": ref}, options), (metric,))[0]
+    return score(parse(function, {"x": x, "ref": ref}, options, Options), (metric,))[0]
 
 
 def norm(x: Image, ord: float = 2, **options: Unpack[Options]) -> jax.Array:
@@ -28,7 +28,7 @@ def norm(x: Image, ord: float = 2, **options: Unpack[Options]) -> jax.Array:
 
     The image and options are those of `compare`.
     """
-    return score(parse("norm", {"x": x}, options), (_of_order("norm", ord),))[0]
+    return score(parse("norm", {"x": x}, options, Options), (_of_order("norm", ord),))[0]
 
 
 def norm_diff(x: Image, ref: Image, ord: float = 2, **options: Unpack[Options]) -> jax.Array:

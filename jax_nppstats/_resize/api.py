@@ -57,7 +57,7 @@ def resize(
         "nearest" nor "area".
       cubic_a: The bicubic kernel's slope at a distance of 1, from -3 to 0. OpenCV has -0.75.
       channel_axis: As in `compare`.
-      backend: "fused" on an NVIDIA GPU, "xla" anywhere, or "auto" for the fastest.
+      backend: "fused" on an NVIDIA GPU, "xla" for plain JAX, or "auto" for the fastest.
 
     Raises:
       TypeError, ValueError: For bad input.

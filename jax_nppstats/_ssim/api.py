@@ -1,7 +1,7 @@
 """The public structural similarity functions."""
 
 from collections.abc import Sequence
-from typing import Literal, Unpack
+from typing import Literal, TypeAlias, Unpack
 
 import jax
 from jax.typing import ArrayLike
@@ -10,7 +10,7 @@ from jax_nppstats._inputs.options import MapOptions, Options, parse
 from jax_nppstats._ssim.dispatch import score
 from jax_nppstats._ssim.parameters import EXPONENTS, K1, K2, SIGMA, SIZE, as_exponents, as_settings
 
-Padding = Literal["valid", "zeros", "reflect"]
+Padding: TypeAlias = Literal["valid", "zeros", "reflect"]
 
 
 def ssim(
@@ -53,13 +53,13 @@ def ssim(
         Padded zeros count as kept, and "reflect" reflects the mask too.
       pixel_weights: Shaped as in `compare`. In the mean, each window has its centre's weight.
       per_channel: Whether to append an axis with a score for each channel, or to average them.
-      backend: "fused" on an NVIDIA GPU, "xla" anywhere, or "auto" for the fastest. For NPP's own
-        definition see `jax_nppstats.npp.ssim`.
+      backend: "fused" on an NVIDIA GPU, "xla" for plain JAX, or "auto" for the fastest. For NPP's
+        own definition see `jax_nppstats.npp.ssim`.
 
     Raises:
       TypeError, ValueError: For bad input, such as an image smaller than the window.
     """
-    arguments = parse("ssim", {"x": x, "ref": ref}, options)
+    arguments = parse("ssim", {"x": x, "ref": ref}, options, Options)
     parameters = filter_size, filter_sigma, k1, k2, sample_covariance, padding
     return score(arguments, as_settings(arguments, *parameters))
 
@@ -106,6 +106,6 @@ def ms_ssim(
     negative factor counts as 0, and the product is taken for each channel. With the defaults, every
     side must be at least 161. The other options are those of `ssim`.
     """
-    arguments = parse("ms_ssim", {"x": x, "ref": ref}, options)
+    arguments = parse("ms_ssim", {"x": x, "ref": ref}, options, Options)
     parameters = filter_size, filter_sigma, k1, k2
     return score(arguments, as_settings(arguments, *parameters, exponents=as_exponents(weights)))
