@@ -1,5 +1,5 @@
-# Each target first sets up $(VENV). With PYTHON=/path/to/python it uses that environment instead,
-# offline: the package is built into build/site, and nothing else is installed.
+# Each target but `wheel` first sets up $(VENV). With PYTHON=/path/to/python it uses that environment
+# instead, offline: the package is built into build/site, and nothing else is installed.
 
 VENV ?= .venv
 BASE_PYTHON ?= python3
@@ -15,7 +15,7 @@ PYTHON := $(VENV)/bin/python
 SETUP := $(VENV)/.installed
 endif
 
-.PHONY: demo test sanitize lint
+.PHONY: demo test sanitize lint wheel
 
 demo: $(SETUP)
 	$(PYTHON) examples/evaluate.py
@@ -35,6 +35,17 @@ lint: $(SETUP)
 	$(PYTHON) -m ruff format --check .
 	$(PYTHON) -m mypy
 	PATH="$(dir $(PYTHON)):$$PATH" clang-format --dry-run --Werror $(shell find csrc -type f) tests/*.cc
+
+# The source archive, and from it the wheel for BASE_PYTHON. NPP stays out, since it is a dependency.
+TOOLS := $(CURDIR)/build/wheel/tools/bin
+wheel:
+	rm -rf build/wheel
+	$(BASE_PYTHON) -m venv build/wheel/tools
+	"$(TOOLS)/pip" install -q auditwheel build patchelf twine
+	env -u CUDAARCHS NPPSTATS_REQUIRE_CUDA=ON "$(TOOLS)/python" -m build --outdir build/wheel
+	PATH="$(TOOLS):$$PATH" auditwheel repair --exclude 'libnpp*' --wheel-dir dist build/wheel/*.whl
+	cp build/wheel/*.tar.gz dist
+	"$(TOOLS)/twine" check --strict dist/*
 
 $(VENV)/.installed: $(SOURCES)
 	$(BASE_PYTHON) -m venv $(VENV)
