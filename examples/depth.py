@@ -14,6 +14,7 @@ import jax_nppstats as nps
 
 # The calibration that scikit-image documents, in pixels and metres.
 FOCAL_LENGTH, BASELINE, CENTRE_OFFSET = 994.978, 0.193001, 31.086
+STRIDES = (2, 4, 8)
 
 
 @jax.jit
@@ -36,7 +37,7 @@ def main() -> None:
     truth = np.where(np.isfinite(disparity), depth, np.nan)
     print(f"{np.isnan(truth).mean():.1%} of the ground truth is missing")
     print("prediction  abs_rel    rmse   silog  delta1")
-    for stride in (2, 4, 8):
+    for stride in STRIDES:
         prediction = predict(truth, stride)
         errors = evaluate(prediction, truth)
         row = " ".join(f"{errors[name]:7.4f}" for name in ("abs_rel", "rmse", "silog", "delta1"))

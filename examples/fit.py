@@ -9,6 +9,7 @@ import skimage.data
 import jax_nppstats as nps
 
 STEPS = 60
+SIDE = 256
 FIGURE = "fit.png"
 SSIM_OPTIONS = {"data_range": 1.0, "padding": "zeros"}
 optimizer = optax.adam(optax.cosine_decay_schedule(0.04, STEPS))
@@ -27,7 +28,7 @@ def descend(
 
 
 def main() -> None:
-    target = jnp.asarray(skimage.data.astronaut()[:256, 100:356] / 255)
+    target = jnp.asarray(skimage.data.astronaut()[:SIDE, 100 : 100 + SIDE] / 255)
     image = jnp.full_like(target, 0.5)
     state = optimizer.init(image)
     for step in range(STEPS + 1):

@@ -7,6 +7,8 @@ import skimage.data
 
 import jax_nppstats as nps
 
+PHOTOGRAPHS = ("astronaut", "chelsea", "coffee")
+SCALES = (2, 3, 4)
 imresize = functools.partial(nps.resize, method="bicubic", antialias=True, border="symmetric")
 
 
@@ -23,8 +25,8 @@ def evaluate(photograph: jax.Array, scale: int) -> dict[str, jax.Array]:
 
 def main() -> None:
     print("photograph  scale   PSNR    SSIM")
-    for name in ("astronaut", "chelsea", "coffee"):
-        for scale in (2, 3, 4):
+    for name in PHOTOGRAPHS:
+        for scale in SCALES:
             scores = evaluate(getattr(skimage.data, name)(), scale)
             print(f"{name:<11} {scale:5} {scores['psnr']:6.2f}  {scores['ssim']:.4f}")
 

@@ -1,88 +1,72 @@
-"""The examples, the environment report and the manual's code, run as a user would."""
+"""The examples, on less data than they show."""
 
-import os
-import pathlib
+import io
 import re
-import subprocess
-import sys
 
 import numpy as np
 import pytest
 import resize_reference
 import skimage
+from as_a_user import run_example
 from conftest import has_gpu
-
-ROOT = pathlib.Path(__file__).parent.parent
-PAGES = [
-    page
-    for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))
-    if "```python" in page.read_text()
-]
+from PIL import Image
 
 
-def run(*arguments, cwd=None, **environment):
-    command = [sys.executable, *arguments]
-    return subprocess.check_output(command, text=True, cwd=cwd, env=os.environ | environment)
+@pytest.fixture(autouse=True)
+def in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
 
 
 def test_evaluate():
-    rows = [line.split() for line in run(ROOT / "examples/evaluate.py").splitlines()[2:]]
-    backends = ["npp", "fused"] if has_gpu() else ["xla"]
-    assert [row[2] for row in rows] == backends * 12
-    scores = np.array([row[3:] for row in rows], float).reshape(3, 4, len(backends), 5)
-    np.testing.assert_allclose(scores[:, :, 0], scores[:, :, -1], atol=2e-4)
-    assert (np.diff(scores[..., 0], axis=1) > 0).all()  # PSNR rises with the JPEG quality.
+    lines = run_example("evaluate", PHOTOGRAPHS=["chelsea"], QUALITIES=[10, 90])
+    rows = [line.split() for line in lines[2:]]
+    assert [row[2] for row in rows] == (["npp", "fused"] if has_gpu() else ["xla"]) * 2
+    photograph = skimage.data.chelsea()
+    disc = np.hypot(*(np.indices((300, 451)).T - (150, 225.5)).T) < 100
+    for _, quality, _, *scores in rows:
+        Image.fromarray(photograph).save(encoded := io.BytesIO(), "JPEG", quality=int(quality))
+        errors = abs(np.asarray(Image.open(encoded), float) - photograph)
+        whole, inside = (10 * np.log10(255**2 / np.mean(e**2)) for e in (errors, errors[disc]))
+        relative = np.linalg.norm(errors[disc]) / np.linalg.norm(photograph[disc])
+        wanted = whole, errors.mean(), errors.max(), inside, relative
+        np.testing.assert_allclose(np.array(scores, float), wanted, atol=1e-4)
 
 
 def test_train():
     pytest.importorskip("flax.nnx", reason="Flax lags behind this JAX", exc_type=ImportError)
-    output = run(ROOT / "examples/train.py", JAX_NUM_CPU_DEVICES="2")
-    decibels = [float(value) for value in re.findall(r"PSNR (\S+)", output)]
-    assert decibels[0] == pytest.approx(20, abs=0.1) and decibels[-1] > 26
+    lines = run_example("train", STEPS=40, PATCH=16)
+    before, after = (float(re.search(r"PSNR (\S+)", line)[1]) for line in lines)
+    assert before == pytest.approx(20, abs=0.1) and after > 22
 
 
-def test_fit(tmp_path):
-    output = run(ROOT / "examples/fit.py", cwd=tmp_path)
-    scores = [float(value) for value in re.findall(r"SSIM ([\d.]+)", output)]
-    assert scores[0] < 0.5 and scores[-1] > 0.99
-    assert skimage.io.imread(tmp_path / "fit.png").std() > 10
+def test_fit():
+    scores = re.findall(r"SSIM ([\d.]+)", "".join(run_example("fit", SIDE=32)))
+    assert float(scores[0]) < 0.9 and float(scores[-1]) > 0.99
+    assert skimage.io.imread("fit.png").std() > 10
 
 
 def test_super_resolution():
-    rows = [line.split() for line in run(ROOT / "examples/super_resolution.py").splitlines()[1:]]
-    assert len(rows) == 9 and rows[2][:2] == ["astronaut", "4"]
-    truth = skimage.color.rgb2ycbcr(skimage.data.astronaut())[..., 0].round()
-    prediction = resize_reference.matlab(resize_reference.matlab(truth, (128, 128)), truth.shape)
-    errors = (prediction.round().clip(0, 255) - truth)[4:-4, 4:-4]
-    wanted = 10 * np.log10(255**2 / np.mean(errors**2))
-    assert float(rows[2][2]) == pytest.approx(wanted, abs=0.006)
+    _, row = run_example("super_resolution", PHOTOGRAPHS=["chelsea"], SCALES=[4])
+    truth = skimage.color.rgb2ycbcr(skimage.data.chelsea()[:, :448])[..., 0].round()
+    prediction = resize_reference.matlab(resize_reference.matlab(truth, (75, 112)), truth.shape)
+    pair = [image[4:-4, 4:-4] for image in (truth, prediction.round().clip(0, 255))]
+    paper = {"gaussian_weights": True, "use_sample_covariance": False}
+    psnr, ssim = map(float, row.split()[2:])
+    wanted = skimage.metrics.peak_signal_noise_ratio(*pair, data_range=255)
+    assert psnr == pytest.approx(wanted, abs=0.006)
+    wanted = skimage.metrics.structural_similarity(*pair, data_range=255, **paper)
+    assert ssim == pytest.approx(wanted, abs=1e-4)
 
 
 def test_depth():
-    rows = [line.split() for line in run(ROOT / "examples/depth.py").splitlines()[2:]]
-    errors = np.array([row[1:] for row in rows], float)
-    assert errors.shape == (3, 4) and errors[0, 0] < 0.01  # The scale was found.
-    assert (np.diff(errors * [1, 1, 1, -1], axis=0) > 0).all()  # Coarser is worse.
+    *_, row = run_example("depth", STRIDES=[2])
+    abs_rel, _, _, delta1 = map(float, row.split()[1:])
+    assert 0 < abs_rel < 0.01 and delta1 > 0.99  # The scale was found.
 
 
-def test_forecast(tmp_path):
-    rows = [line.split() for line in run(ROOT / "examples/forecast.py", cwd=tmp_path).splitlines()]
-    days, rmse, bias, correlation = np.array(rows[2:], float).T
+def test_forecast():
+    rows = [line.split() for line in run_example("forecast")[2:]]
+    days, rmse, bias, correlation = np.array(rows, float).T
     np.testing.assert_allclose(bias, 0.1 * days, atol=0.15)
     assert (np.diff(rmse) > 0).all() and (np.diff(correlation) < 0).all()
-    assert skimage.io.imread(tmp_path / "forecast.png").std() > 10
-
-
-def test_environment_report(tmp_path):
-    report = run("-m", "jax_nppstats", cwd=tmp_path)
-    assert "NPP: 13." in report and "backend xla: works" in report
-    for backend in ("npp", "fused"):
-        assert f"backend {backend}: {'works' if has_gpu() else 'unavailable'}" in report
-
-
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_code_in_the_manual(page, tmp_path):
-    """A page's blocks run as one program. A comment after a `print` is what it prints."""
-    program = "\n".join(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL))
-    promised = re.findall(r"^print\(.*\)  # (.*)$", program, re.MULTILINE)
-    assert promised and run("-c", program, cwd=tmp_path).splitlines() == promised
+    assert skimage.io.imread("forecast.png").std() > 10
