@@ -139,11 +139,13 @@ def assert_close(name, actual, wanted):
     assert name == "psnr" or not np.signbit(np.nan_to_num(actual)).any(), name
 
 
-def check(backend, x, ref, names=METRICS, mask=None, data_range=255, alone=False, **options):
+def check(
+    backend, x, ref, names=METRICS, mask=None, data_range=255, alone=False, jit=jax.jit, **options
+):
     """Runs the metrics in one program, with a call each if `alone`, against float64 NumPy."""
     options.setdefault("channel_axis", -1)
 
-    @jax.jit
+    @jit
     def run(x, ref, mask, data_range):
         shared = dict(options, mask=mask, backend=backend)
         results = {n: call(n, x, ref, data_range, **shared) for n in names if alone or n in NORMS}
@@ -151,7 +153,7 @@ def check(backend, x, ref, names=METRICS, mask=None, data_range=255, alone=False
             results |= nps.compare(x, ref, comparisons, data_range=data_range, **shared)
         return results
 
-    results = run(x, ref, mask, data_range)
+    results = jax.device_get(run(x, ref, mask, data_range))
     assert set(results) == set(names)
     for name, actual in results.items():
         span = 255 if data_range is None else data_range
@@ -159,20 +161,33 @@ def check(backend, x, ref, names=METRICS, mask=None, data_range=255, alone=False
         assert_close(name, actual, wanted)
 
 
-def finite_differences(function, point, step):
+def finite_differences(function, point, step, at_once=False):
+    """Of the sum of its results. With `at_once`, it takes every nudged point as one batch."""
     point = widen(point)
-    slopes = np.zeros_like(point)
-    for index in np.ndindex(point.shape):
-        for unit in (1, 1j) if np.iscomplexobj(point) else (1,):
-            nudge = np.zeros_like(point)
-            nudge[index] = step * unit
-            rise = function(point + nudge).sum() - function(point - nudge).sum()
-            slopes[index] += np.conj(unit) * rise / (2 * step)  # JAX's convention.
-    return slopes
+    nudges = step * np.eye(point.size).reshape(point.size, *point.shape)
+
+    def totals(points):
+        results = function(points) if at_once else list(map(function, points))
+        return np.reshape(results, (point.size, -1)).sum(1)
+
+    rises = (
+        np.conj(unit) * (totals(point + unit * nudges) - totals(point - unit * nudges))
+        for unit in ((1, 1j) if np.iscomplexobj(point) else (1,))  # JAX's convention.
+    )
+    return sum(rises).reshape(point.shape) / (2 * step)
 
 
 def cuda_text(function, *arguments):
     return jax.jit(function).trace(*arguments).lower(lowering_platforms=("cuda",)).as_text()
+
+
+def jit_for_cuda(function):
+    """Like `jax.jit`, but a CPU too runs the plain JAX that the package writes for a GPU."""
+    if jax.default_backend() != "cpu":
+        return jax.jit(function)
+    anywhere = [jax.export.DisabledSafetyCheck.platform()]
+    export = jax.export.export(jax.jit(function), platforms=["cuda"], disabled_checks=anywhere)
+    return lambda *arguments: export(*arguments).call(*arguments)
 
 
 def npp_symbols(function, *arguments):

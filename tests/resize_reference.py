@@ -22,7 +22,7 @@ def weight(method, t, ratio, antialias, cubic_a):
         return max(min(t + HALF, ratio / 2) - max(t - HALF, -ratio / 2), 0)
     t /= ratio if antialias and ratio > 1 else 1
     if method == "bicubic":
-        return keys(t, Fraction(cubic_a))
+        return keys(float(t), cubic_a)
     if method == "lanczos3":
         is_zero = abs(t) >= 3 or (t.denominator == 1 and t != 0)
         return 0 if is_zero else np.sinc(float(t)) * np.sinc(float(t) / 3)
@@ -68,6 +68,11 @@ def resize(x, size, fill=0, **options):
     rows, columns = matrices(x.shape[1:3], size, **options)
     padded = np.pad(np.float64(x), [(0, 0), (0, 1), (0, 1), (0, 0)], constant_values=fill)
     return np.einsum("ih,bhwc,jw->bijc", rows, padded, columns, optimize=True)
+
+
+def gradient(cotangent, source, **options):
+    rows, columns = (m[:, :-1] for m in matrices(source, cotangent.shape[1:3], **options))
+    return np.einsum("ih,bijc,jw->bhwc", rows, np.float64(cotangent), columns, optimize=True)
 
 
 def matlab(image, size):

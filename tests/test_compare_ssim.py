@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import skimage
 import ssim_reference
+from conftest import by_effort
 from jax.sharding import AxisType, Mesh, NamedSharding
 from jax.sharding import PartitionSpec as P
 from jax.test_util import check_grads
@@ -18,12 +19,14 @@ import jax_nppstats as nps
 TRUTH = skimage.data.chelsea()[:181, :303]
 TABLE = ["psnr", "ms_ssim", "mae", "ssim"]
 STEP = {"data_range": (0, 1), "clip": True, "crop": 4}
+DIMS = {"spatial_dims": by_effort(1, 2)}  # Five scales of rows take half as long to compile.
 
 
 def prediction(rng):
     return np.float32(TRUTH / 255 + rng.normal(0, 1, (2, *TRUTH.shape)) * [[[[0.01]]], [[[0.3]]]])
 
 
+@pytest.mark.covering
 @pytest.mark.parametrize("per_channel", [False, True])
 @pytest.mark.parametrize("names", [TABLE, ["ssim", "rmse"], ["ms_ssim"], ["maximum_error", "ssim"]])
 def test_a_papers_table(rng, kernel_backend, names, per_channel):
@@ -52,6 +55,7 @@ def test_errors_of_any_magnitude(rng, kernel_backend, size):
     np.testing.assert_allclose(scores["mae"], np.float64(x).mean(), rtol=2e-6)
 
 
+@pytest.mark.optimized
 def test_bytes_equal_their_floats(kernel_backend):
     levels = np.arange(256, dtype=np.uint8).reshape(16, 16)
     scores = nps.compare(
@@ -64,10 +68,12 @@ def test_bytes_equal_their_floats(kernel_backend):
     assert scores["psnr"] == np.inf and scores["ssim"] == 1
 
 
+@pytest.mark.covering
+@pytest.mark.parametrize("names", [TABLE, ["psnr", "mae", "ssim"]], ids=["scales", "one scale"])
 @pytest.mark.parametrize("selection", ["mask", "pixel_weights"])
-def test_masks_and_weights(rng, selection):
-    x, options = prediction(rng), STEP | {selection: TRUTH[None] // 100}
-    for name, value in nps.compare(x, TRUTH, TABLE, **options).items():
+def test_masks_and_weights(rng, selection, names):
+    x, options = prediction(rng), STEP | DIMS | {selection: TRUTH[None] // 100}
+    for name, value in nps.compare(x, TRUTH, names, **options).items():
         np.testing.assert_allclose(value, getattr(nps, name)(x, TRUTH, **options), rtol=2e-6)
 
 
@@ -87,7 +93,7 @@ def test_a_loss_under_vmap_and_on_a_mesh(rng):
     def apart(x):
         return jnp.sum(0.8 * nps.mae(x, ref) + 0.2 * (1 - nps.ssim(x, ref, data_range=1)))
 
-    value, gradient = jax.value_and_grad(apart)(x)
+    value, gradient = jax.jit(jax.value_and_grad(apart))(x)
     close = functools.partial(np.testing.assert_allclose, rtol=1e-5, atol=1e-8)
     close(jax.vmap(together)(x).sum(), value)
     close(jax.vmap(jax.grad(together))(x), gradient)
@@ -100,14 +106,16 @@ def test_a_loss_under_vmap_and_on_a_mesh(rng):
 
 @pytest.mark.parametrize("names", [["psnr", "ssim"], TABLE])
 def test_a_tables_gradient_is_that_of_its_parts(rng, kernel_backend, names):
-    x, options = prediction(rng), STEP | {"backend": kernel_backend}
+    x, options = prediction(rng), STEP | (DIMS if "ms_ssim" in names else {})
 
     def total(scores):
         return sum(jnp.sum(scores[name] ** 2) / 30 ** (2 * (name == "psnr")) for name in names)
 
-    together = jax.value_and_grad(lambda x: total(nps.compare(x, TRUTH, names, **options)))
+    together = jax.value_and_grad(
+        lambda x: total(nps.compare(x, TRUTH, names, backend=kernel_backend, **options))
+    )
     apart = jax.value_and_grad(
-        lambda x: total({k: getattr(nps, k)(x, TRUTH, **STEP) for k in names})
+        lambda x: total({k: getattr(nps, k)(x, TRUTH, **options) for k in names})
     )
     (value, gradient), (right_value, right_gradient) = jax.jit(together)(x), jax.jit(apart)(x)
     assert value == pytest.approx(float(right_value), rel=1e-5)
@@ -116,7 +124,13 @@ def test_a_tables_gradient_is_that_of_its_parts(rng, kernel_backend, names):
 
 def test_second_order(rng):
     x, ref = rng.random((2, 12, 13), np.float32)
-    score = jax.jit(lambda x: sum(nps.compare(x, ref, ["psnr", "ssim"], data_range=1).values()))
+
+    @jax.jit
+    def score(x):
+        return sum(
+            nps.compare(x, ref, ["psnr", "ssim"], data_range=1, channel_axis=None, **DIMS).values()
+        )
+
     check_grads(score, (x,), order=2, modes=["rev"], eps=1e-3, atol=3e-2, rtol=3e-2)
 
 

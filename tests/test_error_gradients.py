@@ -7,27 +7,39 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from error_reference import NAMES, POOLED, aligned, expected, scores
+from error_reference import DEPTH, NAMES, POOLED, aligned, expected, scores
 from jax.sharding import AxisType, Mesh, NamedSharding
 from jax.sharding import PartitionSpec as P
-from jax.test_util import check_grads
 from reference import finite_differences
+from second_order import check_second_order
 from test_error_metrics import ALIGNMENTS, depths
 
 import jax_nppstats as nps
 
 SMALL = (2, 3, 4, 3)
-SMOOTH = NAMES[:-3]
+SMOOTH = {name: [name] for name in NAMES if name not in DEPTH} | {"depth_errors": DEPTH[:-3]}
 
 
-def gradients(x, ref, weights=None, names=NAMES, **options):
+@functools.cache
+def gradient_program(names, **options):
+    """Of the metrics that one function gives, each with its own factor."""
+
+    def total(x, ref, weights, mask, factors):
+        values = scores(x, ref, names, pixel_weights=weights, mask=mask, **options)
+        return sum(factors[name] * values[name].sum() for name in names)
+
+    return jax.jit(jax.grad(total, (0, 1, 2)))
+
+
+def gradients(x, ref, weights=None, names=NAMES, mask=None, **options):
     """By each argument, of each metric alone."""
 
-    def total(name, x, ref, weights):
-        return scores(x, ref, [name], pixel_weights=weights, **options)[name].sum()
+    def gradient(name):
+        together = tuple(DEPTH) if name in DEPTH else (name,)
+        factors = {other: np.float32(other == name) for other in together}
+        return gradient_program(together, **options)(x, ref, weights, mask, factors)
 
-    each = {k: jax.grad(functools.partial(total, k), (0, 1, 2)) for k in names}
-    return jax.jit(lambda *a: {k: gradient(*a) for k, gradient in each.items()})(x, ref, weights)
+    return jax.device_get({name: gradient(name) for name in names})
 
 
 @pytest.mark.parametrize("per_channel", [False, True])
@@ -44,15 +56,18 @@ def test_gradients_match_finite_differences_beside_holes(rng, per_channel):
                 a, b, w = (point if j == k else one for j, one in enumerate((x, ref, weights)))
                 return expected(name, a, b, pixel_weights=w, **options)[0]
 
-            wanted = finite_differences(value, (x, ref, weights)[k], 1e-5)
+            wanted = finite_differences(value, (x, ref, weights)[k], 1e-5, at_once=True)
             np.testing.assert_allclose(actual, wanted, 0, 2e-5 * abs(wanted).max(), err_msg=name)
 
 
 @pytest.mark.parametrize("name", SMOOTH)
 def test_both_modes_to_second_order(rng, x64, name):
     weights, mask = rng.uniform(1, 2, (*SMALL[:3], 1)), rng.random(SMALL[:3]) < 0.8
-    score = jax.jit(lambda x, ref, w: scores(x, ref, [name], pixel_weights=w, mask=mask)[name])
-    check_grads(score, (*depths(rng, SMALL, "float64"), weights), order=2, eps=1e-5)
+
+    def score(x, ref, weights):
+        return jnp.stack([*scores(x, ref, SMOOTH[name], pixel_weights=weights, mask=mask).values()])
+
+    check_second_order(score, (*depths(rng, SMALL, "float64"), weights), step=1e-5)
 
 
 def test_gradients_are_zero_at_equal_images_and_under_an_empty_mask(rng):
@@ -128,7 +143,7 @@ def test_aligns_gradient(rng, method):
     def value(x, ref):
         return (aligned(x[0], ref[0], method, mask[0]) * probe)[mask[0]]
 
-    by_x, by_ref = jax.grad(loss, (0, 1))(x, ref)
+    by_x, by_ref = jax.jit(jax.grad(loss, (0, 1)))(x, ref)
     np.testing.assert_allclose(by_x, finite_differences(lambda x: value(x, ref), x, 1e-4), 0, 1e-5)
     np.testing.assert_allclose(
         by_ref, finite_differences(lambda r: value(x, r), ref, 1e-4), 0, 1e-5

@@ -8,6 +8,7 @@ import numpy as np
 import optax
 import pytest
 import scipy.stats
+from conftest import by_effort
 from error_reference import DEPTH, NAMES, POOLED, aligned, expected, scores
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -23,13 +24,18 @@ def depths(rng, shape=SHAPE, dtype="float32"):
     return [a.astype(jnp.dtype(dtype)) for a in (ref * rng.uniform(0.4, 1.4, shape), ref)]
 
 
-def check(x, ref, names=NAMES, rtol=2e-6, **options):
+@functools.cache
+def program(names, jit, **options):
+    return jit(lambda x, ref, arrays: scores(x, ref, names, **arrays, **options))
+
+
+def check(x, ref, names=NAMES, rtol=2e-6, jit=jax.jit, **options):
     options.setdefault("channel_axis", -1)
     if options.pop("per_channel", False):
         options["per_channel"] = True
         names = [name for name in names if name not in POOLED]
     arrays = {k: options.pop(k) for k in ("mask", "pixel_weights") if k in options}
-    found = jax.jit(lambda x, ref, a: scores(x, ref, names, **a, **options))(x, ref, arrays)
+    found = program(tuple(names), jit, **options)(x, ref, arrays)
     for name in names:
         wanted, size = expected(name, x, ref, **arrays, **options)
         actual = np.asarray(found[name])
@@ -48,7 +54,7 @@ def test_float64(rng, x64):
     check(*depths(rng, dtype="float64"), rtol=1e-13, mask=rng.random(SHAPE[:3]) < 0.5)
 
 
-@settings(max_examples=20)
+@settings(max_examples=by_effort(6, 20))
 @given(st.data())
 def test_any_options(data):
     draw, rng = data.draw, np.random.default_rng(0)
@@ -109,6 +115,7 @@ def test_a_float_against_uint8(rng):
     check(x / 100, np.uint8(2.55 * ref), NAMES[:-3], data_range=(0, 1), clip=True, crop=2)
 
 
+@pytest.mark.optimized
 @pytest.mark.parametrize(("dtype", "offset"), [("float32", 1e7), ("int32", 2e9), ("uint16", 6e4)])
 def test_pearson_and_bias_at_any_offset(rng, dtype, offset):
     small = rng.integers(0, 4, (2, 200, 301))
@@ -123,6 +130,7 @@ def test_pearson_and_bias_at_any_offset(rng, dtype, offset):
     assert found["bias"] == pytest.approx((small[0] - small[1])[mask].mean(), rel=2e-7)
 
 
+@pytest.mark.optimized
 def test_pearson_beside_an_outlier_and_of_a_constant(rng):
     x, ref = depths(rng, (1, 500, 501, 1))
     x[0, 0, 0] = 1e9
@@ -131,6 +139,7 @@ def test_pearson_beside_an_outlier_and_of_a_constant(rng):
     assert nps.pearson(ref, ref) == 1 and nps.pearson(-ref, ref) == -1
 
 
+@pytest.mark.optimized
 @pytest.mark.parametrize("channels", [3, 31])
 @pytest.mark.parametrize("gain", [1, 3])
 def test_small_spectral_angles(rng, gain, channels):
@@ -184,6 +193,7 @@ def test_align_pools_channels_broadcasts_and_keeps_a_counted_nan(rng, method):
     np.testing.assert_allclose(found, [wanted, np.nan * wanted], rtol=2e-6)
 
 
+@pytest.mark.optimized
 def test_align_of_a_constant_is_the_mean():
     found = nps.align(np.full((2, 2), 0.3), np.float32([[1, 2], [3, 6]]), "affine")
     np.testing.assert_array_equal(found, np.full((2, 2), 3))

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from reference import METRICS, check, random_images
+from reference import METRICS, check, jit_for_cuda, random_images
 
 import jax_nppstats as nps
 
@@ -11,6 +11,8 @@ LAYOUTS = pytest.mark.parametrize(
 )
 
 
+@pytest.mark.optimized
+@pytest.mark.covering
 @LAYOUTS
 @pytest.mark.parametrize("masked", [False, True])
 @pytest.mark.parametrize("dtype", ["float32", "float16"])
@@ -30,6 +32,8 @@ def test_special_values(rng, backend, dtype, masked, options):
     check(backend, x, ref, mask=mask if masked else None, **options)
 
 
+@pytest.mark.optimized
+@pytest.mark.covering
 @pytest.mark.parametrize("per_channel", [False, True])
 @pytest.mark.parametrize(
     ("shape", "channel_axis"),
@@ -66,6 +70,8 @@ def test_dropped_values_do_not_reach_the_result(rng, backend, count):
     check(backend, x, ref, mask=mask, channels=(2, 0))
 
 
+@pytest.mark.optimized
+@pytest.mark.covering
 @LAYOUTS
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
 def test_magnitudes_from_tiny_to_huge(rng, backend, dtype, options):
@@ -85,6 +91,7 @@ def test_psnr_whose_quotient_does_not_fit_float32(backend):
     assert nps.psnr(x, 0 * x, data_range=1e30, backend=backend) == pytest.approx(1200)
 
 
+@pytest.mark.covering
 @pytest.mark.parametrize("count", [4, 5])
 @pytest.mark.parametrize("dtype", ["uint8", "int8", "uint16", "int16"])
 def test_integers_at_opposite_ends(backend, dtype, count):
@@ -97,10 +104,12 @@ def test_integers_at_opposite_ends(backend, dtype, count):
 @pytest.mark.parametrize("height", [3, 51, 52, 65_537, 66_052])
 @pytest.mark.parametrize("dtype", ["uint8", "int16"])
 def test_integer_sums_on_both_sides_of_what_32_bits_hold(dtype, height):
+    """Only a GPU's plain JAX sums in 32 bits."""
     limits = np.iinfo(dtype)
     x, ref = (np.full((height, 1, 5), end, dtype) for end in (limits.min, limits.max))
     for per_channel in (False, True):
-        check("xla", x, ref, ["mae", "mse", "norm_l2"], alone=True, per_channel=per_channel)
+        options = {"alone": True, "jit": jit_for_cuda, "per_channel": per_channel}
+        check("xla", x, ref, ["mae", "mse", "norm_l2"], **options)
 
 
 @pytest.mark.parametrize("dtype", ["int32", "uint32", "int64", "uint64"])
@@ -111,6 +120,7 @@ def test_wide_integers_neither_wrap_nor_round(x64, dtype):
     np.testing.assert_allclose(errors, [float(high - low), 1], rtol=1e-12)
 
 
+@pytest.mark.optimized
 @pytest.mark.parametrize(
     "shape",
     [
@@ -133,6 +143,7 @@ def test_long_sums_do_not_drift(backend, shape, dtype, a, b):
         np.testing.assert_allclose(decibels, 20 * np.log10(255 / 253), atol=1e-5)
 
 
+@pytest.mark.covering
 @pytest.mark.parametrize("width", [65_536, 70_001])
 @pytest.mark.parametrize("planar", [False, True])
 def test_very_long_rows_under_a_mask(rng, backend, width, planar):
@@ -148,6 +159,7 @@ def test_empty_batch(backend):
     assert nps.norm(x, per_channel=True, backend=backend).shape == (0, 3)
 
 
+@pytest.mark.optimized
 def test_the_same_call_gives_the_same_bits(rng, backend):
     x, ref = random_images(rng, (2, 5, 401, 403, 3), "float32")
     runs = [nps.norm_rel(x, ref, 1, per_channel=True, backend=backend) for _ in range(5)]

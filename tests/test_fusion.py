@@ -63,6 +63,7 @@ STEPS = {
 }
 
 
+@pytest.mark.optimized
 @pytest.mark.parametrize("name", STEPS)
 def test_nothing_of_an_images_size_is_stored(name):
     function, *arguments = STEPS[name]

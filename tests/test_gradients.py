@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from jax.test_util import check_grads
+from conftest import by_effort
 from reference import (
     COMPARISONS,
     METRICS,
@@ -19,15 +19,23 @@ from reference import (
     smooth_pair,
     widen,
 )
+from second_order import check_second_order
 
 import jax_nppstats as nps
 
+ONE_OF_EACH_KIND = ["norm_rel_l2", "maximum_error", "average_relative_error", "psnr"]
 
-def gradients(name, x, ref, **options):
-    def total(x, ref):
-        return jnp.sum(call(name, x, ref, **{"data_range": 1.0, **options}))
 
-    return jax.jit(jax.grad(total, (0, 1)))(x, ref)
+@functools.cache
+def gradient_program(name, **options):
+    def total(x, ref, mask, data_range):
+        return jnp.sum(call(name, x, ref, data_range, mask=mask, **options))
+
+    return jax.jit(jax.grad(total, (0, 1)))
+
+
+def gradients(name, x, ref, mask=None, data_range=1.0, **options):
+    return jax.device_get(gradient_program(name, **options)(x, ref, mask, data_range))
 
 
 def check_against_float64(name, x, ref, backend, step=1e-6, **options):
@@ -63,18 +71,18 @@ def test_derivatives_of_tiny_and_huge_images(rng, name, scale):
     check_against_float64(name, x, ref, "auto", step=1e-6 * scale, data_range=scale)
 
 
-@pytest.mark.parametrize("name", METRICS)
+@pytest.mark.parametrize("name", by_effort(ONE_OF_EACH_KIND, METRICS))
 def test_second_order_in_both_modes(rng, backend, name):
     x, ref = smooth_pair(rng, (2, 2, 2, 2))
     mask = np.array([[True, True], [False, True]])
-    score = jax.jit(functools.partial(call, name, mask=mask, backend=backend))
-    check_grads(score, (x, ref, np.float32([2, 3])), order=2, eps=2e-3, atol=2e-2, rtol=2e-2)
+    score = functools.partial(call, name, mask=mask, backend=backend)
+    check_second_order(score, (x, ref, np.float32([2, 3])), step=2e-3, tolerance=2e-2)
 
 
 @pytest.mark.parametrize("name", METRICS)
 def test_second_order_in_float64(rng, x64, name):
     x, ref = map(widen, smooth_pair(rng, (3, 2, 2)))
-    check_grads(jax.jit(functools.partial(call, name)), (x, ref, 2.0), order=2, eps=1e-6)
+    check_second_order(functools.partial(call, name), (x, ref, 2.0), step=1e-6)
 
 
 def test_hessians_at_zero_distance_and_of_tiny_images():
@@ -149,6 +157,7 @@ def test_ties_share_the_gradient(backend):
     np.testing.assert_allclose(slopes, -1 / x / 4, rtol=1e-6)
 
 
+@pytest.mark.optimized
 @pytest.mark.parametrize("name", ["maximum_relative_error", "maximum_error"])
 @pytest.mark.parametrize("dtype", ["float32", "complex64"])
 def test_the_largest_pixel_is_found_however_a_backend_rounds(rng, backend, dtype, name):
@@ -176,6 +185,7 @@ MAKERS = {
 }
 
 
+@pytest.mark.optimized
 @pytest.mark.parametrize("maker", MAKERS)
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float32"])
 def test_maxima_of_images_made_in_the_same_jit_keep_their_gradient(rng, backend, dtype, maker):
@@ -194,13 +204,15 @@ def test_maxima_of_images_made_in_the_same_jit_keep_their_gradient(rng, backend,
         assert np.asarray(slopes).any((1, 2, 3)).all(), name
 
 
+@pytest.mark.optimized
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
 def test_images_that_are_equal_once_rounded_have_no_error_or_gradient(rng, backend, dtype):
     x = random_images(rng, (4, 32, 32, 3), "float32")
 
     def total(x, ref):
         scores = nps.compare(x.astype(dtype), ref, ["mae", "mse", "rmse"], backend=backend)
-        return sum(scores.values()).sum() + (1 - nps.ssim(x.astype(dtype), ref, data_range=1)).sum()
+        similarity = nps.ssim(x.astype(dtype), ref, data_range=1, filter_size=by_effort(3, 11))
+        return sum(scores.values()).sum() + (1 - similarity).sum()
 
     value, slopes = jax.jit(jax.value_and_grad(total))(x, x.astype(dtype))
     assert value == 0 and not slopes.any()

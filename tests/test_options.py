@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 import skimage
 import ssim_reference
+from conftest import by_effort
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from jax.sharding import AxisType, Mesh, NamedSharding
 from jax.sharding import PartitionSpec as P
-from jax.test_util import check_grads
 from reference import (
     COMPARISONS,
     METRICS,
@@ -23,6 +23,7 @@ from reference import (
     random_images,
     smooth_pair,
 )
+from second_order import check_second_order
 
 import jax_nppstats as nps
 
@@ -56,6 +57,7 @@ def test_rays(backend):
     assert errors.tolist() == [1, 2, 3]
 
 
+@pytest.mark.covering
 @pytest.mark.parametrize("dtype", ["uint8", "float32"])
 @pytest.mark.parametrize(
     ("shape", "dims", "channel_axis"),
@@ -77,6 +79,7 @@ def test_rays_and_volumes(rng, backend, shape, dims, channel_axis, dtype):
     check(backend, x, ref, names, mask, per_channel=True, **options)
 
 
+@pytest.mark.covering(2)
 @pytest.mark.parametrize("per_channel", [False, True])
 @pytest.mark.parametrize("dtype", ["uint8", "int32", "bfloat16", "float32", "complex64", "pairs16"])
 @pytest.mark.parametrize(
@@ -89,7 +92,7 @@ def test_weights(rng, shape, dtype, per_channel):
     check("auto", x, ref, mask=mask, pixel_weights=weights, per_channel=per_channel)
 
 
-@settings(max_examples=40)
+@settings(max_examples=by_effort(25, 40))
 @given(st.data())
 def test_any_options_together(data):
     draw, rng = data.draw, np.random.default_rng(0)
@@ -127,7 +130,7 @@ def test_a_weight_of_zero_is_a_mask_and_a_bad_one_gives_nan(rng):
         def total(x, ref, weights, name=name):
             return call(name, x, ref, 1.0, pixel_weights=weights)[::3].sum()
 
-        for slopes in jax.jit(jax.grad(total, (0, 1, 2)))(x, ref, weights):
+        for slopes in jax.device_get(jax.jit(jax.grad(total, (0, 1, 2)))(x, ref, weights)):
             assert np.isfinite(slopes[0]).all() and not slopes[0, 0, 0] and not slopes[3].any()
     assert nps.mae(x[1], ref[1], pixel_weights=weights[1], mask=weights[1] > 0) > 0
 
@@ -159,11 +162,10 @@ def test_derivatives_by_images_weights_and_bounds(rng, name):
 def test_second_order_by_weights_and_bounds(rng, x64, name):
     x, ref = rng.uniform(-2, 2, (3, 3, 2)), random_images(rng, (3, 3, 2), "uint8")
 
-    @jax.jit
     def score(x, weights, low, high):
         return call(name, x, ref, (low, high), pixel_weights=weights, clip=True, per_channel=True)
 
-    check_grads(score, (x, rng.uniform(1, 2, (3, 1, 1)), -1.0, 1.5), order=2, eps=1e-6)
+    check_second_order(score, (x, rng.uniform(1, 2, (3, 1, 1)), -1.0, 1.5), step=1e-6)
 
 
 @pytest.mark.parametrize("dtype", ["uint8", "int32", "pairs16"])
@@ -177,6 +179,7 @@ def test_the_weights_of_integer_images_have_a_gradient(rng, dtype):
     np.testing.assert_allclose(slopes, wanted, atol=1e-5 * np.abs(wanted).max())
 
 
+@pytest.mark.optimized
 def test_bytes_equal_their_own_quotient_by_255(backend):
     levels = np.arange(256, dtype=np.uint8).reshape(16, 16)
     for low, high in [(0, 1), (-1, 1), (0, 255), (0.25, 7.5)]:
@@ -199,16 +202,20 @@ def test_wide_integers_are_clipped_exactly():
     assert nps.norm_diff(x[:, :1], ref[:, :1], data_range=(0, 2**31), clip=True) == 3
 
 
+@pytest.mark.covering(3)
 @pytest.mark.parametrize("name", ["psnr", "ssim", "ms_ssim"])
-def test_one_picture_scores_alike_on_any_scale(rng, kernel_backend, name):
+@pytest.mark.parametrize("bounds", [(0, 1), (-1, 1), (16, 235)], ids=str)
+@pytest.mark.parametrize("floats", ["both", "x", "ref"])
+def test_one_picture_scores_alike_on_any_scale(rng, kernel_backend, name, bounds, floats):
     x = np.clip(PHOTO + rng.normal(0, 30, PHOTO.shape), 0, 255).astype(np.uint8)
     options = {"ssim": {"padding": "zeros"}, "ms_ssim": {"weights": (1, 1)}}.get(name, {})
+    options |= {} if name == "psnr" else {"filter_size": by_effort(3, 11)}
     score = functools.partial(getattr(nps, name), backend=kernel_backend, **options)
     wanted = float(score(x, PHOTO))
-    for low, high in [(0, 1), (-1, 1), (16, 235)]:
-        a, b = (np.float32(low + image / 255 * (high - low)) for image in (x, PHOTO))
-        for pair in [(a, b), (a, PHOTO), (x, b)]:
-            assert score(*pair, data_range=(low, high)) == pytest.approx(wanted, abs=2e-5)
+    low, high = bounds
+    a, b = (np.float32(low + image / 255 * (high - low)) for image in (x, PHOTO))
+    pair = {"both": (a, b), "x": (a, PHOTO), "ref": (x, b)}[floats]
+    assert score(*pair, data_range=bounds) == pytest.approx(wanted, abs=2e-5)
 
 
 @pytest.mark.parametrize("padding", ["valid", "reflect"])
@@ -217,7 +224,8 @@ def test_ssim_reads_its_images_like_the_rest(rng, kernel_backend, padding):
         np.float32(PHOTO / 128 - 1 + rng.normal(0, 0.3, PHOTO.shape))[:24, :25],
         PHOTO[:24, :25],
     )
-    options = {"clip": True, "crop": ((1, 2), (3, 0)), "channels": (2, 0), "padding": padding}
+    window = {"padding": padding, "filter_size": by_effort(3, 11)}
+    options = {"clip": True, "crop": ((1, 2), (3, 0)), "channels": (2, 0), **window}
 
     def ours(x, low, high):
         return nps.ssim(x, ref, data_range=(low, high), backend=kernel_backend, **options)
@@ -225,7 +233,7 @@ def test_ssim_reads_its_images_like_the_rest(rng, kernel_backend, padding):
     def truth(x, low, high):
         pair = np.clip(x, low, high) - low, ref / 255 * (high - low)
         pair = (image[1:-2, 3:, ::-2] for image in pair)
-        return ssim_reference.ssim(*pair, data_range=high - low, padding=padding)
+        return ssim_reference.ssim(*pair, data_range=high - low, **window)
 
     point, direction = (x, -0.9, 0.6), (np.float32(rng.normal(size=x.shape)), 0.3, -0.8)
     ahead, behind = (

@@ -9,13 +9,14 @@ import numpy as np
 import pytest
 import resize_reference
 import skimage
+from conftest import by_effort
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from jax.sharding import AxisType, Mesh, NamedSharding
 from jax.sharding import PartitionSpec as P
-from jax.test_util import check_grads
 from PIL import Image
 from reference import cuda_text, random_images
+from second_order import check_second_order
 
 import jax_nppstats as nps
 
@@ -32,8 +33,8 @@ def resize(x, size, planar, **options):
     """The images are given, and come back, with their channels last."""
     if not planar:
         return nps.resize(x, size, channel_axis=-1, **options)
-    return jnp.moveaxis(
-        nps.resize(jnp.moveaxis(x, -1, -3), size, channel_axis=-3, **options), -3, -1
+    return nps.resize(x.transpose(0, 3, 1, 2), size, channel_axis=-3, **options).transpose(
+        0, 2, 3, 1
     )
 
 
@@ -57,13 +58,13 @@ def check_gradient(x, size, planar=False, backend="auto", **options):
     scale = functools.partial(resize, size=size, planar=planar, fill=5, backend=backend, **options)
     cotangent = random_images(np.random.default_rng(1), (len(x), *size, x.shape[3]), x.dtype.name)
     (actual,) = jax.jit(lambda x, cotangent: jax.vjp(scale, x)[1](cotangent))(x, cotangent)
-    rows, columns = (m[:, :-1] for m in resize_reference.matrices(x.shape[1:3], size, **options))
-    wanted = np.einsum("ih,bijc,jw->bhwc", rows, np.float64(cotangent), columns, optimize=True)
+    wanted = resize_reference.gradient(cotangent, x.shape[1:3], **options)
     np.testing.assert_allclose(
         np.float64(actual), wanted, float(jnp.finfo(x.dtype).eps), 2e-6 * np.abs(wanted).max()
     )
 
 
+@pytest.mark.covering(2)
 @pytest.mark.parametrize("border", BORDERS)
 @pytest.mark.parametrize("method", METHODS)
 def test_every_mode(rng, method, border):
@@ -74,6 +75,7 @@ def test_every_mode(rng, method, border):
         check(planes, (36, 150), planar=True, antialias=antialias, **options)
 
 
+@pytest.mark.covering
 @pytest.mark.parametrize("method", ["bilinear", "nearest", "bicubic"])
 @pytest.mark.parametrize("dtype", [*TYPES, "bool"])
 def test_every_type(rng, dtype, method):
@@ -85,7 +87,7 @@ def test_every_type(rng, dtype, method):
         check_gradient(x, (9, 371), method=method)
 
 
-@settings(max_examples=40)
+@settings(max_examples=by_effort(15, 40))
 @given(st.data())
 def test_any_size_and_its_gradient(kernel_backend, data):
     draw, rng = data.draw, np.random.default_rng(0)
@@ -173,6 +175,7 @@ def test_within_one_of_opencv(size):
     assert np.abs(difference).max() <= 1
 
 
+@pytest.mark.optimized
 @pytest.mark.parametrize("method", ["bilinear", "lanczos3"])
 @pytest.mark.parametrize("dtype", TYPES)
 def test_flat_images_stay_flat(dtype, method):
@@ -183,6 +186,7 @@ def test_flat_images_stay_flat(dtype, method):
     np.testing.assert_array_equal(actual, np.broadcast_to(x[:, :1, :1], actual.shape))
 
 
+@pytest.mark.optimized
 def test_huge_values_of_both_signs_do_not_overflow():
     check(np.tile(np.float32([2e38, -2e38]), (1, 9, 40))[..., None], (5, 37), method="area")
 
@@ -227,7 +231,7 @@ def test_a_nan_reaches_only_the_outputs_that_weigh_it(rng, method, size):
 def test_derivatives_and_vmap(rng, method):
     x = random_images(rng, (3, 5, 4, 2), "float32")
     scaled = functools.partial(nps.resize, size=(7, 3), method=method, border="constant", fill=2)
-    check_grads(jax.jit(lambda x: scaled(x * x)), (x,), order=2, eps=1e-2)
+    check_second_order(lambda x: scaled(x * x), (x,), step=1e-2, tolerance=2e-3)
     np.testing.assert_array_equal(jax.vmap(scaled, 1)(np.moveaxis(x, 0, 1)), scaled(x))
 
 

@@ -8,7 +8,6 @@ import sys
 
 import host_handlers
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax.sharding import AxisType, Mesh, NamedSharding
@@ -67,11 +66,16 @@ def check_sharded(score, inputs, placed, gathers=False):
 
 
 def assert_gradients(gradients, inputs):
-    wanted, _ = with_gradients(lambda x, ref, mask: nps.rmse(x, ref, mask=mask))(*inputs)
-    for got, want in zip(gradients, wanted, strict=True):
-        np.testing.assert_allclose(got, want, atol=1e-6)
+    x, ref, mask = inputs
+    divisors = expected("rmse", x, ref, mask=mask) * mask.sum((-2, -1))
+    by_pair = mask[..., None] * (np.float64(x) - ref) / divisors[..., None, None, None]
+    for got, image, slopes in zip(gradients, (x, ref), (by_pair, -by_pair), strict=True):
+        slopes = slopes.sum(tuple(range(slopes.ndim - image.ndim)))
+        shared = tuple(k for k, extent in enumerate(image.shape) if extent == 1)
+        np.testing.assert_allclose(got, slopes.sum(shared, keepdims=True), atol=1e-6)
 
 
+@pytest.mark.covering(2)
 @MESH_TYPES
 @pytest.mark.parametrize(
     ("batches", "specs"),
@@ -93,6 +97,7 @@ def test_a_split_batch_is_scored_where_it_lies(rng, score, axis_type, batches, s
     assert_gradients(gradients, inputs)
 
 
+@pytest.mark.covering(2)
 @MESH_TYPES
 @pytest.mark.parametrize(
     ("batch", "spec"),
@@ -126,6 +131,7 @@ def test_vmap_over_a_split_axis(rng, score, axis_type):
     assert_gradients(gradients, inputs)
 
 
+@pytest.mark.covering(2)
 @MESH_TYPES
 @pytest.mark.parametrize("manual", [{"i", "j"}, {"i"}], ids=["wholly", "partly"])
 def test_shard_map_with_one_reference(rng, score, axis_type, manual):
@@ -153,7 +159,7 @@ def test_pmap_with_one_reference(rng, score):
 @pytest.mark.parametrize("name", METRICS)
 def test_every_metric_differentiates_on_an_explicit_mesh(rng, name):
     x, ref = random_images(rng, (2, 4, 6, 5, 3), "float32")
-    inputs = (x, ref, jnp.arange(1.0, 5))
+    inputs = (x, ref, np.float32([1, 2, 3, 4]))
     step = with_gradients(functools.partial(call, name, channels=(2, 0), per_channel=True))
     mesh = make_mesh(AxisType.Explicit, i=4)
     wanted = step(*inputs)

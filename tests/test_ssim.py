@@ -7,13 +7,15 @@ import numpy as np
 import pytest
 import skimage
 import ssim_reference
-from hypothesis import given
+from conftest import by_effort
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from reference import cuda_text
 
 import jax_nppstats as nps
 
 PHOTO = skimage.data.chelsea()[:299]  # 299x451.
+PART = by_effort(PHOTO[:75, :113], PHOTO)
 CONVENTIONS = {
     "paper": {},
     "scikit-image": {"filter_size": 7, "filter_sigma": None, "sample_covariance": True},
@@ -47,6 +49,7 @@ def check(name, x, ref, backend, planar=False, **options):
     np.testing.assert_allclose(actual, wanted, rtol=0, atol=1e-3 if name == "ssim_map" else 1e-5)
 
 
+@pytest.mark.optimized
 def test_against_scikit_image(rng, kernel_backend):
     x = noisy(rng, PHOTO)
     theirs = functools.partial(skimage.metrics.structural_similarity, x, PHOTO, channel_axis=-1)
@@ -57,14 +60,16 @@ def test_against_scikit_image(rng, kernel_backend):
     assert ssim_reference.ssim(x, PHOTO) == pytest.approx(paper, abs=1e-12)
 
 
+@pytest.mark.covering(2)
 @pytest.mark.parametrize("planar", [False, True], ids=["interleaved", "planar"])
 @pytest.mark.parametrize("convention", CONVENTIONS)
 @pytest.mark.parametrize("name", ["ssim", "ssim_map"])
 def test_conventions(rng, kernel_backend, name, convention, planar):
-    x = np.stack([noisy(rng, PHOTO, sigma) for sigma in (3, 40)])
-    check(name, x, PHOTO, kernel_backend, planar, **CONVENTIONS[convention])
+    x = np.stack([noisy(rng, PART, sigma) for sigma in (3, 40)])
+    check(name, x, PART, kernel_backend, planar, **CONVENTIONS[convention])
 
 
+@pytest.mark.covering
 @pytest.mark.parametrize("planar", [False, True], ids=["interleaved", "planar"])
 @pytest.mark.parametrize("size", [(161, 161), (299, 451), (176, 322)])
 def test_multi_scale(rng, kernel_backend, size, planar):
@@ -75,12 +80,14 @@ def test_multi_scale(rng, kernel_backend, size, planar):
 
 @pytest.mark.parametrize("dtype", ["uint16", "int16", "float16", "bfloat16", "float32"])
 def test_types_and_a_range_for_each_image(rng, kernel_backend, dtype):
-    x, ref = (image.astype(dtype) * np.array(200, dtype) for image in (noisy(rng, PHOTO), PHOTO))
+    x, ref = (image.astype(dtype) * np.array(200, dtype) for image in (noisy(rng, PART), PART))
     x, spans = x[None], np.float32([65535, 1e5])
-    check("ssim", x, ref, kernel_backend, data_range=spans, per_channel=True)
-    check("ms_ssim", x, ref, kernel_backend, data_range=spans, weights=(0.3, 0, 0.7), filter_size=7)
+    shared = functools.partial(check, x=x, ref=ref, backend=kernel_backend, data_range=spans)
+    shared("ssim", per_channel=True, filter_size=by_effort(5, 11))
+    shared("ms_ssim", weights=(0.3, 0, 0.7), filter_size=by_effort(3, 7))
 
 
+@settings(max_examples=by_effort(8, 25))
 @given(st.data())
 def test_any_shape(kernel_backend, data):
     draw, rng = data.draw, np.random.default_rng(0)
@@ -96,6 +103,7 @@ def test_any_shape(kernel_backend, data):
     check(name, noisy(rng, ref, 50), ref, kernel_backend, **options)
 
 
+@pytest.mark.optimized
 @pytest.mark.parametrize("name", ["ssim", "ssim_map", "ms_ssim"])
 @pytest.mark.parametrize(("offset", "span"), [(300, 1), (-1e4, 1), (0, 1e-30), (0, 1e30)])
 def test_any_offset_and_scale(rng, kernel_backend, name, offset, span):
@@ -120,7 +128,8 @@ def test_worked_values(rng, kernel_backend):
     assert score == pytest.approx(0.6923, abs=1e-4)
     noise = rng.random((176, 176), np.float32)
     opposite = functools.partial(nps.ms_ssim, ref=1 - noise, data_range=1, backend=kernel_backend)
-    value, gradient = jax.value_and_grad(opposite)(noise)
+    scales = by_effort({"weights": (0.5, 0.5), "filter_size": 3}, {})
+    value, gradient = jax.value_and_grad(opposite)(noise, **scales)
     assert value == 0 and np.isfinite(gradient).all()
 
 

@@ -8,20 +8,22 @@ import numpy as np
 import pytest
 import skimage
 import ssim_reference
+from conftest import by_effort
 from jax.sharding import AxisType, Mesh, NamedSharding
 from jax.sharding import PartitionSpec as P
-from jax.test_util import check_grads
+from second_order import check_second_order
 
 import jax_nppstats as nps
 
 PHOTO = np.float32(skimage.data.chelsea() / 255)
+WINDOW = {"filter_size": by_effort(3, 11)}  # Plain JAX compiles each of its taps.
 CASES = {
     "ssim": ("ssim", {}),
     "zeros": ("ssim", {"padding": "zeros", "per_channel": True}),
     "uniform": ("ssim", {"filter_size": 7, "filter_sigma": None, "sample_covariance": True}),
     "map": ("ssim_map", {}),
     "reflected map": ("ssim_map", {"padding": "reflect", "filter_size": 7}),
-    "scales": ("ms_ssim", {"weights": (0.2, 0.5, 0.3), "per_channel": True}),
+    "scales": ("ms_ssim", {"weights": (0.2, 0.5, 0.3), "per_channel": True, **WINDOW}),
 }
 
 
@@ -65,6 +67,7 @@ def check_slopes(rng, name, x, ref, backend, planar=False, argnums=(0, 1, 2), **
             )
 
 
+@pytest.mark.covering
 @pytest.mark.parametrize("planar", [False, True], ids=["interleaved", "planar"])
 @pytest.mark.parametrize("case", CASES)
 def test_first_derivatives(rng, kernel_backend, case, planar):
@@ -74,6 +77,7 @@ def test_first_derivatives(rng, kernel_backend, case, planar):
     check_slopes(rng, name, x, ref, kernel_backend, planar, **options)
 
 
+@pytest.mark.covering
 @pytest.mark.parametrize("argnums", [(0,), (1,)], ids=["x", "ref"])
 @pytest.mark.parametrize(
     ("shape", "case"),
@@ -91,31 +95,43 @@ def test_one_image_at_a_time(rng, kernel_backend, shape, case, argnums):
     check_slopes(rng, name, noisy(rng, ref), ref, kernel_backend, argnums=argnums, **options)
 
 
+def test_many_scattered_channels(rng):
+    x, ref = rng.random((2, 9, 10, 17), np.float32)
+    channels = [8, 1, 12, 5, 9, 7, 15, 14, 13, 10, 16]
+    score = functools.partial(nps.ssim, data_range=1, filter_size=3, channel_axis=-1)
+    wanted = np.zeros_like(x)
+    wanted[..., channels] = jax.jit(jax.grad(score))(x[..., channels], ref[..., channels])
+    actual = jax.jit(jax.grad(functools.partial(score, channels=channels)))(x, ref)
+    np.testing.assert_allclose(actual, wanted, atol=1e-7)
+
+
 def test_masked_derivatives(rng):
     ref, mask = PHOTO[:30, :31], rng.random((30, 31)) < 0.7
     x = noisy(rng, ref)
-    check_slopes(rng, "ssim", x, ref, "auto", mask=mask)
+    check_slopes(rng, "ssim", x, ref, "auto", mask=mask, **WINDOW)
     x[~mask] = np.nan
     for kept in (mask, mask & False):
         by_x, by_range = jax.grad(
-            lambda x, r, m=kept: nps.ssim(x, ref, data_range=r, mask=m), (0, 1)
+            lambda x, r, m=kept: nps.ssim(x, ref, data_range=r, mask=m, **WINDOW), (0, 1)
         )(x, 1.0)
         assert np.isfinite(by_x).all() and np.isfinite(by_range) and not by_x[~kept].any()
 
 
+@pytest.mark.optimized
 @pytest.mark.parametrize("name", ["ssim", "ms_ssim"])
 def test_equal_images_score_exactly_one_with_no_gradient(kernel_backend, name):
-    score = functools.partial(getattr(nps, name), data_range=1, backend=kernel_backend)
+    options = WINDOW | (by_effort({"weights": (0.5, 0.5)}, {}) if name == "ms_ssim" else {})
+    score = functools.partial(getattr(nps, name), data_range=1, backend=kernel_backend, **options)
     value, gradients = jax.value_and_grad(lambda x, ref: score(x, ref).mean(), (0, 1))(
         np.stack([PHOTO + 7] * 2), PHOTO + 7
     )
-    assert value == 1 and not any(gradient.any() for gradient in gradients)
+    assert value == 1 and not any(np.asarray(gradient).any() for gradient in gradients)
 
 
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
 def test_half_images_differentiate_in_their_own_type(rng, kernel_backend, dtype):
     x, ref = noisy(rng, PHOTO[:20, :30]).astype(dtype), PHOTO[:20, :30].astype(dtype)
-    gradient = jax.grad(functools.partial(nps.ssim, data_range=1, backend=kernel_backend))
+    gradient = jax.grad(functools.partial(nps.ssim, data_range=1, backend=kernel_backend, **WINDOW))
     half, single = gradient(x, ref), gradient(np.float32(x), np.float32(ref))
     assert half.dtype == dtype
     np.testing.assert_allclose(np.float32(half), single, rtol=1e-2, atol=1e-6)
@@ -123,24 +139,25 @@ def test_half_images_differentiate_in_their_own_type(rng, kernel_backend, dtype)
 
 @pytest.mark.parametrize("name", ["ssim", "ms_ssim"])
 def test_second_order_in_both_modes(rng, kernel_backend, name):
-    options = {"filter_size": 7, "backend": kernel_backend} | (
-        {"weights": (1, 1)} if name == "ms_ssim" else {}
-    )
+    options = {"filter_size": by_effort(3, 7), "backend": kernel_backend}
+    if name == "ms_ssim":
+        options |= {"weights": (1, 1), "filter_size": by_effort((1, 3), 7)}
     ref = rng.random((1, 13, 14, 1), np.float32)
-    score = jax.jit(lambda x, ref, span: getattr(nps, name)(x, ref, data_range=span, **options))
-    check_grads(
-        score, (noisy(rng, ref), ref, np.float32([1, 2])), order=2, eps=1e-3, atol=3e-2, rtol=3e-2
-    )
+
+    def score(x, ref, span):
+        return getattr(nps, name)(x, ref, data_range=span, **options)
+
+    check_second_order(score, (noisy(rng, ref), ref, np.float32([1, 2])), step=1e-3, tolerance=3e-2)
 
 
 def test_transformations_compose(rng, kernel_backend):
     x, ref = rng.random((3, 14, 15, 1), np.float32), rng.random((14, 15, 1), np.float32)
-    score = functools.partial(nps.ssim, ref=ref, data_range=1, backend=kernel_backend)
+    score = functools.partial(nps.ssim, ref=ref, data_range=1, backend=kernel_backend, **WINDOW)
 
     def scanned(x):
         return jax.lax.scan(lambda t, image: (t + jax.checkpoint(score)(image), None), 0.0, x)[0]
 
-    wanted = jax.grad(lambda x: score(x).sum())(x)
+    wanted = np.asarray(jax.grad(lambda x: score(x).sum())(x))
     for gradient in (
         jax.vmap(jax.grad(score)),
         jax.vmap(jax.jacfwd(score)),
@@ -177,7 +194,9 @@ def test_export_with_a_symbolic_batch(rng):
     ]
     x, ref = rng.random((3, 25, 26, 3), np.float32), rng.random((25, 26, 3), np.float32)
     x = (x + ref[None]) / 2
-    step = jax.jit(jax.grad(lambda x: nps.ms_ssim(x, ref, data_range=1, weights=(1, 1)).sum()))
+    step = jax.jit(
+        jax.grad(lambda x: nps.ms_ssim(x, ref, data_range=1, weights=(1, 1), **WINDOW).sum())
+    )
     spec = jax.ShapeDtypeStruct(jax.export.symbolic_shape("batch, 25, 26, 3"), np.float32)
     exported = jax.export.export(step, platforms=("cpu", "cuda"), disabled_checks=checks)(spec)
     assert "nppstats_ssim_gradient" in exported.mlir_module()

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import skimage
 import ssim_reference
+from conftest import by_effort
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from reference import cuda_text
@@ -16,6 +17,7 @@ import jax_nppstats as nps
 
 PHOTO = np.float32(skimage.data.chelsea() / 255)
 PADDINGS = ["valid", "zeros", "reflect"]
+WINDOW = {"filter_size": by_effort(3, 11)}  # Plain JAX compiles each of its taps.
 
 
 def noisy_pair(rng, shape):
@@ -36,7 +38,7 @@ def cropped(array, crop):
     return array[..., *parts, :]
 
 
-def check(rng, name, x, ref, backend, planar=False, argnums=(0, 1), **options):
+def check(rng, name, x, ref, backend, planar=False, argnums=(0, 1), jit=jax.jit, **options):
     """The value, and the slope along a random direction and at the corners. Channels are last."""
     reading = {k: options.pop(k) for k in ("data_range", "clip", "crop") if k in options}
     reading.setdefault("data_range", 1)
@@ -65,8 +67,8 @@ def check(rng, name, x, ref, backend, planar=False, argnums=(0, 1), **options):
         values = ours(x, ref)
         return jnp.sum(values * cotangent), values
 
-    gradients, beside = jax.jit(jax.grad(total, argnums, has_aux=True))(x, ref)
-    for actual in (jax.jit(ours)(x, ref), beside):
+    gradients, beside = jit(jax.grad(total, argnums, has_aux=True))(x, ref)
+    for actual in (jit(ours)(x, ref), beside):
         np.testing.assert_allclose(
             actual, wanted, rtol=0, atol=1e-3 if name == "ssim_map" else 1e-5
         )
@@ -91,6 +93,7 @@ def check(rng, name, x, ref, backend, planar=False, argnums=(0, 1), **options):
             )
 
 
+@pytest.mark.covering
 @pytest.mark.parametrize(
     ("size", "sigma", "padding"),
     [
@@ -138,6 +141,7 @@ def disc(height, width):
     return (rows**2 + columns**2 < 1.2)[None, :, :, None]
 
 
+@pytest.mark.covering
 @pytest.mark.parametrize("plateau", [0, 50])
 @pytest.mark.parametrize(
     ("name", "options"),
@@ -154,14 +158,15 @@ def test_masks_hide_holes(rng, kernel_backend, name, options, plateau):
     for image, hole in ((x, np.nan), (ref, -np.inf)):
         image[:, :, :50] += plateau
         image[~mask] = hole
-    check(rng, name, x, ref, kernel_backend, mask=mask, **options)
+    window = {"filter_size": by_effort(3 if name == "ms_ssim" else 5, 11)}
+    check(rng, name, x, ref, kernel_backend, mask=mask, **window | options)
 
 
 @pytest.mark.parametrize("padding", PADDINGS)
 def test_a_mask_of_everything_and_equal_weights_change_nothing(rng, kernel_backend, padding):
     x, ref = noisy_pair(rng, (40, 50, 3))
     score = functools.partial(
-        nps.ssim, x, ref, data_range=1, padding=padding, backend=kernel_backend
+        nps.ssim, x, ref, data_range=1, padding=padding, backend=kernel_backend, **WINDOW
     )
     wanted = float(score())
     assert score(mask=np.ones((40, 50), bool)) == pytest.approx(wanted, abs=1e-6)
@@ -193,7 +198,7 @@ def test_weights(rng, kernel_backend, name, kind, options):
     x, ref = noisy_pair(rng, (2, 45, 140, 3))
     x[1, 20, 30] = 100
     weights = np.maximum(rng.uniform(-0.3, 1, WEIGHTS[kind]), 0).astype(np.float32)
-    check(rng, name, x, ref, kernel_backend, pixel_weights=weights, **options)
+    check(rng, name, x, ref, kernel_backend, pixel_weights=weights, **WINDOW | options)
 
 
 def test_weights_of_zero_hide_windows_and_negative_ones_give_nan(rng, kernel_backend):
@@ -212,8 +217,8 @@ def test_weights_of_zero_hide_windows_and_negative_ones_give_nan(rng, kernel_bac
 def test_the_gradient_by_weights(rng, kernel_backend, name):
     x, ref = noisy_pair(rng, (2, 25, 26, 2))
     weights, direction = rng.uniform(0.5, 1, (2, 1, 25, 26, 1))
-    options = {"data_range": 1, "mask": disc(25, 26)[..., 0]}
-    options |= {"weights": (1, 1), "filter_size": 5} if name == "ms_ssim" else {}
+    options = {"data_range": 1, "mask": disc(25, 26)[..., 0], **WINDOW}
+    options |= {"weights": (1, 1), "filter_size": by_effort(3, 5)} if name == "ms_ssim" else {}
     ours = functools.partial(getattr(nps, name), x, ref, backend=kernel_backend, **options)
     gradient = jax.grad(lambda w: ours(pixel_weights=w).sum())(np.float32(weights))
     truth = functools.partial(getattr(ssim_reference, name), x, ref, **options)
@@ -236,7 +241,7 @@ def test_each_image_in_its_own_type_clipped_and_cropped(rng, kernel_backend, nam
     x = (np.round(768 * x) / 256 - 1.25).astype(types[0])  # None lies on a kink of the clip.
     ref = (255 * ref if types[1] == "uint8" else 2 * ref - 0.7).astype(types[1])
     reading = {"data_range": (-0.7, 1.3), "clip": True, "crop": ((3, 0), (2, 5))}
-    check(rng, name, x, ref, kernel_backend, argnums=(0,), **reading, **options)
+    check(rng, name, x, ref, kernel_backend, argnums=(0,), **reading, **WINDOW, **options)
 
 
 @pytest.mark.parametrize("dtype", ["bool", "int8", "int16", "uint8", "uint16"])
@@ -284,6 +289,7 @@ def test_volumes_against_scikit_image(rng, kernel_backend, options):
     assert actual == pytest.approx(wanted, abs=1e-5)
 
 
+@pytest.mark.covering
 @pytest.mark.parametrize("plateau", [0, 50])
 @pytest.mark.parametrize(
     ("name", "options"),
@@ -305,7 +311,7 @@ def test_volumes(rng, kernel_backend, name, options, plateau):
     x, ref = noisy_pair(rng, (2, 25, 14, 23, 2))
     for image in (x, ref):
         image[:, :12, :, :13] += plateau
-    check(rng, name, x, ref, kernel_backend, spatial_dims=3, **options)
+    check(rng, name, x, ref, kernel_backend, spatial_dims=3, **WINDOW | options)
 
 
 def test_masked_volumes_at_several_scales(rng):
@@ -319,7 +325,7 @@ def test_signals(rng):
     check(rng, "ssim", x, ref, "auto", spatial_dims=1, padding="reflect", mask=ref > 0.3)
 
 
-@settings(max_examples=10)
+@settings(max_examples=by_effort(3, 10))
 @given(st.data())
 def test_any_options_together(kernel_backend, data):
     draw = data.draw

@@ -7,8 +7,10 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 import skimage
+from conftest import by_effort
 from hypothesis import given
 from hypothesis import strategies as st
+from numpy.lib.stride_tricks import sliding_window_view
 
 import jax_nppstats as nps
 
@@ -26,26 +28,35 @@ def factors(xp, x, ref, data_range=1, filter_size=11, k1=0.01, k2=0.03, padding=
     )
 
     def windows(image):
-        return image[rows[:, None, :, None], columns[None, :, None, :]]
+        """With each window's pixels on a last axis."""
+        if xp is np:
+            each = sliding_window_view(image, (filter_size, filter_size), (0, 1))
+        else:
+            each = xp.moveaxis(image[rows[:, None, :, None], columns[None, :, None, :]], -1, 2)
+        return each.reshape(*each.shape[:3], -1)
 
     taps = np.exp(-(np.arange(-margin, margin + 1) ** 2) / 4.5)
-    weights = np.outer(taps, taps)[None, None, :, :, None]
+    weights = np.outer(taps, taps).ravel()
     if mask is not None:
         weights = weights * windows(mask[..., None]) + 1e-300
+    weights = weights / weights.sum(-1, keepdims=True)
 
-    def mean(values):
-        return (weights * values).sum((2, 3), keepdims=True) / weights.sum((2, 3), keepdims=True)
+    def mean(*terms):
+        """Of their product."""
+        return xp.einsum("...k," * len(terms) + "...k->...", *terms, weights)
 
     def mean_and_deviations(image):
-        values = windows(image)
-        centre = values[:, :, margin, None, margin, None]
-        return centre + mean(values - centre), values - centre - mean(values - centre)
+        centre = image[margin:-margin, margin:-margin]
+        steps = windows(image) - centre[..., None]
+        offset = mean(steps)
+        steps -= offset[..., None]
+        return centre + offset, steps
 
     (a, da), (b, db) = mean_and_deviations(x), mean_and_deviations(ref)
     c1, c2 = (k1 * data_range) ** 2, (k2 * data_range) ** 2
     luminance = (2 * a * b + c1) / (a * a + b * b + c1)
-    structure = (2 * mean(da * db) + c2) / (mean(da * da + db * db) + c2)
-    return luminance[:, :, 0, 0], structure[:, :, 0, 0]
+    structure = (2 * mean(da, db) + c2) / (mean(da, da) + mean(db, db) + c2)
+    return luminance, structure
 
 
 def truth(name, x, ref, xp=np, weights=(1,), **options):
@@ -97,6 +108,7 @@ def spoil(kind, x, ref):
 KINDS = ["no data", "least float", "least float in one", "firefly", "shared firefly", 1.5, 100, 1e5]
 
 
+@pytest.mark.optimized
 def test_half_an_image_on_a_plateau(kernel_backend):
     ref = np.full((32, 32, 1), 0.5, np.float32)
     x = np.float32(ref + 0.03 * np.random.default_rng(37).standard_normal(ref.shape))
@@ -105,19 +117,21 @@ def test_half_an_image_on_a_plateau(kernel_backend):
     assert check("ssim", x, ref, kernel_backend) == pytest.approx(0.7228, abs=5e-5)
 
 
+@pytest.mark.optimized
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("name", ["ssim", "ssim_map", "ms_ssim"])
 def test_spoilt_photographs(rng, kernel_backend, name, kind):
-    check(name, *spoil(kind, *noisy_pair(rng)), kernel_backend)
+    check(name, *spoil(kind, *noisy_pair(rng, *by_effort((77, 90, 2), ()))), kernel_backend)
 
 
 def test_a_score_does_not_depend_on_the_batch(rng, kernel_backend):
     x, ref = spoil(100, *noisy_pair(rng))
-    for batch in (7, 300):
+    for batch in (7, by_effort(90, 300)):  # Plain JAX takes the larger in slices.
         scores = nps.ssim(np.stack([x] * batch), ref, data_range=1, backend=kernel_backend)
         np.testing.assert_allclose(scores, truth("ssim", x, ref), rtol=0, atol=1e-5)
 
 
+@pytest.mark.optimized
 @pytest.mark.parametrize("constants", [(1e-5, 1e-5), (1e-6, 0.03), (0.01, 1e-6)])
 @pytest.mark.parametrize("ground", [0, 1])
 def test_small_constants_beside_a_patch(kernel_backend, ground, constants):
@@ -134,6 +148,7 @@ def test_wide_integers_far_from_zero(rng):
         check(name, (x >> 1) + (ref >> 1), ref, "auto", data_range=10)
 
 
+@pytest.mark.optimized
 @pytest.mark.parametrize("box", [100, 500, 900])
 @pytest.mark.parametrize("level", [235, 255, 151])
 def test_a_flat_image_against_one_with_a_black_box(kernel_backend, level, box):
@@ -147,23 +162,28 @@ def test_a_flat_image_against_one_with_a_black_box(kernel_backend, level, box):
     assert nps.ssim(x, ref, backend=kernel_backend) == pytest.approx(wanted, abs=1e-5)
 
 
+@pytest.mark.optimized
 @pytest.mark.parametrize("size", [1e-30, 1e19, 1e30, 3e38])
 def test_equal_images_of_any_magnitude_score_one(kernel_backend, size):
     images = np.stack([np.ones((50, 50, 3)), PHOTO[:50, :50], -PHOTO[:50, :50]]) * size
     images = images.astype(np.float32)
     options = {"data_range": 1e-3, "backend": kernel_backend}
     assert (nps.ssim_map(images, images, **options) == 1).all()
-    score = functools.partial(nps.ms_ssim, ref=images, weights=SCALES, **options)
+    score = functools.partial(
+        nps.ms_ssim, ref=images, weights=SCALES, filter_size=by_effort(3, 11), **options
+    )
     values, backward = jax.vjp(score, images)
     assert (values == 1).all() and not backward(values)[0].any()
 
 
+@pytest.mark.optimized
 def test_infinity_and_differences_too_large_to_square_give_nan(kernel_backend):
     x, ref = np.ones((2, 3, 20, 20, 1), np.float32)
     x[0], ref[0], x[1, 9, 9], x[2], ref[2] = 1e30, 2e30, np.inf, np.inf, np.inf
     assert np.isnan(nps.ssim(x, ref, data_range=1, backend=kernel_backend)).all()
 
 
+@pytest.mark.optimized
 @pytest.mark.parametrize("kind", ["no data", "shared firefly", 1e5])
 def test_under_a_mask(rng, kind):
     x, ref = spoil(kind, *noisy_pair(rng, 60, 70))
@@ -174,6 +194,7 @@ def test_under_a_mask(rng, kind):
     np.testing.assert_allclose(actual[centres], wanted[centres], rtol=0, atol=1e-3)
 
 
+@pytest.mark.optimized
 @given(st.data())
 def test_any_outliers_plateaus_and_offsets(kernel_backend, data):
     draw = data.draw
@@ -199,10 +220,10 @@ def test_any_outliers_plateaus_and_offsets(kernel_backend, data):
 @pytest.mark.parametrize(
     ("name", "options"),
     [
-        ("ssim", {}),
+        pytest.param("ssim", {}, marks=pytest.mark.optimized),
         ("ssim", {"filter_size": 7, "padding": "zeros", "k1": 1e-4, "k2": 1e-4}),
-        ("ssim_map", {}),
-        ("ms_ssim", {"weights": SCALES}),
+        ("ssim_map", {"filter_size": by_effort(5, 11)}),
+        ("ms_ssim", {"weights": SCALES, "filter_size": by_effort(3, 11)}),
     ],
     ids=["ssim", "zeros", "map", "scales"],
 )

@@ -10,7 +10,6 @@ from hypothesis import strategies as st
 from reference import METRICS, ORDERS, call, check, random_images
 
 import jax_nppstats as nps
-from jax_nppstats._pointwise.comparison import Comparison
 
 FUSED_TYPES = ["bool", "uint8", "int8", "uint16", "int16", "float16", "bfloat16", "float32"]
 WIDE_TYPES = ["uint32", "int32", "complex64", "pairs16", "pairs32"]
@@ -26,10 +25,6 @@ CASES = {
     ),
     "no alpha": ((2, 11, 13, 4), {"channels": (0, 1, 2)}),
 }
-
-
-def as_if_on_cuda(call, read=Comparison.read):
-    return read(call).replace(on_cuda=True)
 
 
 def served(backend, dtype):
@@ -55,6 +50,7 @@ def check_type(rng, backend, dtype, case, masked):
     check(backend, x, ref, names, mask, **options)
 
 
+@pytest.mark.covering(2)
 @pytest.mark.parametrize("masked", [False, True], ids=["whole", "masked"])
 @pytest.mark.parametrize("case", CASES)
 @pytest.mark.parametrize("dtype", FUSED_TYPES + WIDE_TYPES)
@@ -62,12 +58,14 @@ def test_types_and_layouts(rng, backend, dtype, case, masked):
     check_type(rng, backend, dtype, case, masked)
 
 
+@pytest.mark.covering
 @pytest.mark.parametrize("case", ["rgb", "planar reordered"])
 @pytest.mark.parametrize("dtype", [*X64_TYPES, "uint8"])
 def test_with_x64(rng, x64, backend, dtype, case):
     check_type(rng, backend, dtype, case, masked=case != "rgb")
 
 
+@pytest.mark.covering
 @pytest.mark.parametrize("per_channel", [False, True])
 @pytest.mark.parametrize(
     ("shape", "channel_axis"), [((257, 263, 5), -1), ((9, 263, 17), -1), ((5, 9, 263), -3)]
@@ -78,6 +76,7 @@ def test_long_rows_of_many_channels(rng, shape, channel_axis, per_channel):
     check("xla", x, ref, mask=mask, channel_axis=channel_axis, per_channel=per_channel)
 
 
+@pytest.mark.covering
 @pytest.mark.parametrize("masked", [False, True], ids=["whole", "masked"])
 @pytest.mark.parametrize("size", [(1, 1), (3, 5), (7, 12), (37, 41)])
 @pytest.mark.parametrize("dtype", ["int16", "float32"])
@@ -93,17 +92,6 @@ def test_many_selected_channels_apart_in_plain_jax(rng, x64, dtype):
     x, ref = (random_images(rng, (2, 9, 11, 23), dtype) for _ in range(2))
     names = ["norm_rel_l2", "maximum_error", "average_relative_error"]
     check("xla", x, ref, names, channels=(*range(4, 21), 22, 0), per_channel=True)
-
-
-@pytest.mark.parametrize("per_channel", [False, True])
-@pytest.mark.parametrize("dtype", ["uint8", "int16", "float32"])
-@pytest.mark.parametrize("shape", [(5, 7, 3), (40, 200, 3), (3, 70_000, 1), (33, 40, 17)])
-def test_the_gpus_plain_jax_spellings_on_any_device(rng, monkeypatch, shape, dtype, per_channel):
-    monkeypatch.setattr(Comparison, "read", staticmethod(as_if_on_cuda))
-    x, ref = random_images(rng, (2, 2, *shape), dtype)
-    names = ["mse", "maximum_error", "norm_rel_l1", "average_relative_error"]
-    check("xla", x, ref, names, alone=True, per_channel=per_channel)
-    check("xla", x, ref, names, rng.random(x.shape) < 0.7, alone=True, per_channel=per_channel)
 
 
 @given(st.data())
