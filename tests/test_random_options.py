@@ -209,13 +209,14 @@ def test_the_ssim_family(route, draw):
     least = int(sizes.max() + 3) * (2 if name == "ms_ssim" else 1)
     x, ref, options = draw_call(rng, dims, moves(draw), least, without)
 
-    window = {"weights": (0.4, 0.6)} if name == "ms_ssim" else {}
-    if name != "ms_ssim":
-        window["padding"] = pick(rng, "valid", "zeros", "reflect")
+    if name == "ms_ssim":
+        window = {"weights": (0.4, 0.6)}
+    else:
+        window = {"padding": pick(rng, "valid", "zeros", "reflect"), "sample_covariance": flip(rng)}
     is_centred = window.get("padding", "valid") != "valid" or {"mask", "pixel_weights"} & {*options}
     window["filter_size"] = tuple((sizes | bool(is_centred)).tolist())
     window["filter_sigma"] = tuple(pick(rng, 1.5, 0.8, None) for _ in sizes)
-    window |= {"sample_covariance": flip(rng), "k1": pick(rng, 0.01, 0.05)}
+    window["k1"] = pick(rng, 0.01, 0.05)
     print(name, window)
 
     def ours(x, ref, **options):
