@@ -94,7 +94,9 @@ def take(array: jax.Array, indices: Sequence[int], axis: int = -1) -> jax.Array:
         return array
     starts = [k for k, index in enumerate(indices) if k == 0 or index != indices[k - 1] + 1]
     if len(starts) > _MOST_SLICES:
-        return jnp.take(array, np.asarray(indices), axis, mode="clip", unique_indices=True)
+        return jnp.take(
+            array, np.asarray(indices, np.int32), axis, mode="clip", unique_indices=True
+        )
     runs = (indices[start:end] for start, end in itertools.pairwise([*starts, len(indices)]))
     return jnp.concatenate(
         [jax.lax.slice_in_dim(array, run[0], run[-1] + 1, axis=axis) for run in runs], axis
