@@ -13,7 +13,8 @@ from jax_nppstats._core.shapes import Shape, batch_shape, is_static
 Crop: TypeAlias = tuple[int, int, int, int]  # Rows above and below; pixels to the left and right.
 
 NO_CROP = (0, 0, 0, 0)
-STREAMS = 16
+STREAMS = 32
+_FEW_CALLS = 256  # Up to these take half the streams, since each costs time to fork and join.
 LEAST_BATCH = 2  # That NPP's batch functions take.
 MAX_ROWS = 65535  # Much taller images fail to launch.
 _MOST_SLICE_PAIRS, _MOST_SLICE_BYTES = 2**14, 256 * 10**6  # Of one call of a batch function.
@@ -63,7 +64,9 @@ def call_npp(
         in_slice = min(_MOST_SLICE_PAIRS, _MOST_SLICE_BYTES // needed)
         at_once = max(_at_most(items, in_slice), LEAST_BATCH)
     else:
-        at_once = _at_most(items * len(functions), STREAMS if concurrent else 1)
+        calls = _at_most(items * len(functions), _FEW_CALLS + 1)
+        streams = STREAMS if calls > _FEW_CALLS else math.ceil(STREAMS / 2)
+        at_once = min(calls, streams if concurrent else 1)
     return custom_call(
         "nppstats_npp" if concurrent else "nppstats_npp_uncaptured",
         operands,

@@ -47,7 +47,7 @@ def _compute(call: Call[str]) -> list[jax.Array]:
     if not call.on_cuda:
         raise ValueError(
             f"npp.{call.settings}: NPP needs an NVIDIA GPU, but this computation is for another "
-            "platform; nps.ssim and nps.ms_ssim, the papers' definitions, run anywhere"
+            "platform; nps.ssim and nps.ms_ssim, the papers' definitions, need no GPU"
         )
     family, layout, images = _FAMILIES[call.settings], call.layout, call.images
     together = 3 if family.takes_rgb and layout.channels == 3 and not layout.planar else 1
