@@ -7,8 +7,7 @@ namespace nppstats::resize {
 namespace {
 
 constexpr int kThreads = 32 * kGroups, kTileRows = kGroups * kGroupRows;
-constexpr int kRowsInFlight = 4,
-              kBlocksPerSm = 6;  // More of one leaves registers for fewer of the other.
+constexpr int kRowsInFlight = 4;
 
 struct alignas(16) GroupColumn {
   float value[kGroupRows];
@@ -19,8 +18,9 @@ struct alignas(16) GroupColumn {
 template <bool kPivots>
 class Sum {
  public:
-  __device__ void pivot_on(float value, bool exists) {
-    half_ = exists && isfinite(value) ? 0.5f * value : 0;
+  // An output that is all fill has no tap to pivot on.
+  __device__ void start(float heaviest, float fill_weight) {
+    half_ = fill_weight != 1 && isfinite(heaviest) ? 0.5f * heaviest : 0;
   }
   __device__ void add(float weight, float value) {
     total_ = fmaf(weight, kPivots ? fmaf(0.5f, value, -half_) : value, total_);
@@ -37,23 +37,31 @@ __device__ bool counts(float weight) {
   return std::is_integral_v<T> || weight != 0;
 }
 
-// Without a branch, so that the loads are in flight together.
-template <int kCount, class T, bool kNearEnd, bool kPivots, int kValues>
+__device__ float4 weights_at(const void* entry) { return __ldg(static_cast<const float4*>(entry)); }
+__device__ float nth(const float4& four, int k) { return (&four.x)[k]; }
+
+// Without a branch, so that the loads are in flight together. `kStarts` takes them as pivots.
+template <int kCount, bool kStarts, class T, bool kNearEnd, bool kPivots, int kValues>
 __device__ void add_rows(const RowReader<T, kNearEnd>& reader, const GroupTap* taps,
                          Sum<kPivots> (&sums)[kGroupRows][kValues]) {
   decltype(reader.load(0)) loaded[kCount];
 #pragma unroll
-  for (int k = 0; k < kCount; ++k) loaded[k] = reader.load(__ldg(taps[k].row));
+  for (int k = 0; k < kCount; ++k) loaded[k] = reader.load(__ldg(&taps[k].row));
+#pragma unroll
+  for (int r = 0; r < kGroupRows && kStarts; ++r) {
+#pragma unroll
+    for (int v = 0; v < kValues; ++v)
+      sums[r][v].start(reader.unpack(loaded[r], v), nth(weights_at(taps - 1), r));
+  }
 #pragma unroll
   for (int k = 0; k < kCount; ++k) {
-    const float4 four = __ldg(reinterpret_cast<const float4*>(taps[k].weight));
-    const float weights[kGroupRows] = {four.x, four.y, four.z, four.w};
+    const float4 weights = weights_at(taps + k);
 #pragma unroll
     for (int v = 0; v < kValues; ++v) {
       const float value = reader.unpack(loaded[k], v);
 #pragma unroll
       for (int r = 0; r < kGroupRows; ++r) {
-        if (counts<T>(weights[r])) sums[r][v].add(weights[r], value);
+        if (counts<T>(nth(weights, r))) sums[r][v].add(nth(weights, r), value);
       }
     }
   }
@@ -64,33 +72,28 @@ __device__ void blend_chunk_down(const Filter& job, const RowReader<T, kNearEnd>
                                  const GroupTap* heading, GroupColumn* blended) {
   constexpr int kValues = RowReader<T, kNearEnd>::kValues;
   Sum<kPivots> sums[kGroupRows][kValues];
-  const GroupTap head = *heading;
-#pragma unroll
-  for (int r = 0; r < kGroupRows && kPivots; ++r) {
-    const auto loaded = reader.load(max(head.row[r], 0));
-#pragma unroll
-    for (int v = 0; v < kValues; ++v)
-      sums[r][v].pivot_on(reader.unpack(loaded, v), head.row[r] >= 0);
+  const GroupTap* taps = heading + 1;
+  int left = job.row_taps;
+  if constexpr (kPivots) {
+    add_rows<kGroupRows, true>(reader, taps, sums);
+    left -= kGroupRows, taps += kGroupRows;
   }
+  if constexpr (!kNearEnd) {
+#pragma unroll 1
+    for (; left >= kRowsInFlight; left -= kRowsInFlight, taps += kRowsInFlight) {
+      add_rows<kRowsInFlight, false>(reader, taps, sums);
+    }
+  }
+#pragma unroll 1
+  for (; left > 0; left -= 2, taps += 2) add_rows<2, false>(reader, taps, sums);
   if (job.fills) {
 #pragma unroll
     for (int r = 0; r < kGroupRows; ++r) {
 #pragma unroll
-      for (int v = 0; v < kValues && counts<T>(head.weight[r]); ++v)
-        sums[r][v].add(head.weight[r], job.fill);
+      for (int v = 0; v < kValues && counts<T>(heading->weight[r]); ++v)
+        sums[r][v].add(heading->weight[r], job.fill);
     }
   }
-
-  const GroupTap* taps = heading + 1;
-  int left = job.row_taps;
-  if constexpr (!kNearEnd) {
-#pragma unroll 1
-    for (; left >= kRowsInFlight; left -= kRowsInFlight, taps += kRowsInFlight) {
-      add_rows<kRowsInFlight>(reader, taps, sums);
-    }
-  }
-#pragma unroll 1
-  for (; left > 0; left -= 2, taps += 2) add_rows<2>(reader, taps, sums);
 #pragma unroll
   for (int v = 0; v < kValues; ++v) {
     blended[reader.column(v)] = {sums[0][v].value(), sums[1][v].value(), sums[2][v].value(),
@@ -108,7 +111,9 @@ __device__ void blend_down(const Filter& job, int64_t plane, Span span, int grou
   const GroupTap* const heading = job.rows + int64_t{group} * (1 + job.row_taps);
 
   const int row_bytes = job.source_row * sizeof(T);
-  const int last_row = heading[job.row_taps].row[0];
+  // Each lane's read brings one entry into the cache, where the loop would wait for them in turn.
+  const int last_row =
+      __shfl_sync(~0u, __ldg(&heading[min(int(threadIdx.x % 32), job.row_taps)].row), 0);
   const bool is_near_end = step_by(start, last_row, row_bytes) + job.span + 4 > end;
 #pragma unroll 1
   for (int chunk = 0; chunk < span.count; chunk += kChunk) {
@@ -120,45 +125,60 @@ __device__ void blend_down(const Filter& job, int64_t plane, Span span, int grou
   }
 }
 
+// The start of an element's taps. It is read well before its use, since it is seldom in the cache.
+struct Column {
+  __device__ Column(const Filter& job, unsigned element) {
+    const unsigned pixel = element / job.by_channels;
+    channel = element - pixel * job.channels;
+    entry = job.columns + pixel;
+    heading = *entry;
+    weights = weights_at(entry += job.target_width);
+  }
+
+  const ColumnHeading* entry;
+  ColumnHeading heading;
+  float4 weights;
+  int channel;
+};
+
 template <class T, bool kPivots>
-__device__ void blend_across(const Filter& job, const GroupColumn* blended, Span span,
-                             unsigned element, T* target, int height) {
-  const unsigned pixel = element / job.by_channels;
-  const int channel = element - pixel * job.channels;
+__device__ void blend_across(const Filter& job, const GroupColumn* blended, Column column,
+                             T* target, int height) {
   Sum<kPivots> sums[kTileRows];
-  const auto each_row = [&](int source_pixel, auto use) {
-    const int at = source_pixel * job.channels + channel - span.first;
+  const auto each_row = [&](const GroupColumn* at, auto use) {
 #pragma unroll
     for (int group = 0; group < kGroups; ++group) {
-      const GroupColumn column = blended[group * job.span + at];
+      const GroupColumn four = at[group * job.span];
 #pragma unroll
-      for (int r = 0; r < kGroupRows; ++r) use(sums[group * kGroupRows + r], column.value[r]);
+      for (int r = 0; r < kGroupRows; ++r) use(sums[group * kGroupRows + r], four.value[r]);
     }
   };
 
-  const ColumnTap* next = job.columns + pixel;
-  const ColumnTap head = *next;
-  ColumnTap ahead = *(next += job.target_width);
+  const auto [first, heaviest, fill_weight] = column.heading;
   if constexpr (kPivots) {
-    each_row(head.pixel >= 0 ? head.pixel : ahead.pixel,
-             [&](auto& sum, float value) { sum.pivot_on(value, head.pixel >= 0); });
+    each_row(blended + heaviest * job.channels + column.channel,
+             [&, weight = fill_weight](auto& sum, float value) { sum.start(value, weight); });
   }
-  if (head.weight != 0) {
-#pragma unroll
-    for (auto& sum : sums) sum.add(head.weight, job.fill);
-  }
+  const GroupColumn* tap = blended + first * job.channels + column.channel;
 #pragma unroll 1
-  for (int k = 1; k <= job.column_taps; ++k) {
-    const ColumnTap tap = ahead;
-    if (k < job.column_taps) ahead = *(next += job.target_width);
-    if (!counts<T>(tap.weight)) continue;
-    each_row(tap.pixel, [&](auto& sum, float value) { sum.add(tap.weight, value); });
+  for (int left = job.column_taps; left > 0; left -= 4) {
+    const float4 weights = column.weights;
+    if (left > 4) column.weights = weights_at(column.entry += job.target_width);
+#pragma unroll
+    for (int k = 0; k < 4; ++k, tap += job.channels) {
+      const float weight = nth(weights, k);
+      if (weight != 0) each_row(tap, [&](auto& sum, float value) { sum.add(weight, value); });
+    }
+  }
+  if (fill_weight != 0) {
+#pragma unroll
+    for (auto& sum : sums) sum.add(fill_weight, job.fill);
   }
 
   const auto store = [&](int rows) {
 #pragma unroll
     for (int row = 0; row < kTileRows; ++row) {
-      T* const to = step_by(target + element, row, job.target_row * sizeof(T));
+      T* const to = step_by(target, row, job.target_row * sizeof(T));
       __builtin_assume(__isGlobal(to));
       if (row < rows) *to = saturated<T>(sums[row].value());
     }
@@ -166,7 +186,7 @@ __device__ void blend_across(const Filter& job, const GroupColumn* blended, Span
   height >= kTileRows ? store(kTileRows) : store(height);
 }
 
-template <class T, bool kPivots>
+template <class T, bool kPivots, int kBlocksPerSm = 7>
 __global__ void __launch_bounds__(kThreads, kBlocksPerSm)
     filter(const __grid_constant__ Filter job) {
   extern __shared__ GroupColumn blended[];  // (kGroups, job.span)
@@ -179,14 +199,17 @@ __global__ void __launch_bounds__(kThreads, kBlocksPerSm)
   if (top + warp * kGroupRows < job.target_height) {
     blend_down<T, kPivots>(job, plane, span, band * kGroups + warp, blended + warp * job.span);
   }
-  __syncthreads();
-
   T* const target =
       static_cast<T*>(job.target) + (int64_t{plane} * job.target_height + top) * job.target_row;
   const int left = tile * job.tile_width, right = min(left + job.tile_width, job.target_row);
+  Column next(job, min(left + int(threadIdx.x), right - 1));
+  __syncthreads();
 #pragma unroll 1
   for (int element = left + threadIdx.x; element < right; element += kThreads) {
-    blend_across<T, kPivots>(job, blended, span, element, target, job.target_height - top);
+    const Column column = next;
+    if (element + kThreads < right) next = Column(job, element + kThreads);
+    blend_across<T, kPivots>(job, blended - span.first, column, target + element,
+                             job.target_height - top);
   }
 }
 
@@ -194,11 +217,15 @@ __global__ void __launch_bounds__(kThreads, kBlocksPerSm)
 
 template <class T>
 void launch(const Filter& job, cudaStream_t stream) {
-  // Rounding to 8 bits hides the error of a plain sum. Integers have no gradient.
-  constexpr bool kPivots = sizeof(T) > 1;
-  const auto scales = filter<T, kPivots>,
-             transposes = filter<T, (kPivots && std::is_integral_v<T>)>;
-  launch_blocks(job.is_gradient ? transposes : scales, job.count * job.bands * job.tiles, kThreads,
+  // Only the kernels that tables can ask for are built: bytes never pivot, and only floats have
+  // gradients.
+  auto kernel = job.has_pivots ? filter<T, (sizeof(T) > 1)>
+                               : filter<T, (sizeof(T) > 1 && std::is_integral_v<T>)>;
+  // Long windows gain from fewer blocks, which leave registers for loads and room for the cache.
+  if constexpr (std::is_same_v<T, float>) {
+    if (job.has_pivots && job.span > kSpanUnit) kernel = filter<T, true, 5>;
+  }
+  launch_blocks(kernel, job.count * job.bands * job.tiles, kThreads,
                 kGroups * job.span * sizeof(GroupColumn), job, stream);
 }
 

@@ -40,7 +40,7 @@ const Entry* entries_of(const Batched& table, int64_t lists, int64_t entries) {
 
 void run(cudaStream_t stream, ffi::RemainingArgs operands, ffi::Result<ffi::AnyBuffer> result,
          int64_t batch_rank, bool planar, std::string_view kernel, int64_t tile_width, int64_t span,
-         bool fills, double fill) {
+         int64_t column_taps, bool fills, double fill) {
   const auto operand = [&](size_t index) { return operand_at(operands, index, batch_rank, 3); };
   const Planes planes = planes_of(operand(0), {*result, batch_rank, 3}, planar, fills, fill);
   const Batched rows = operand(1), columns = operand(2);
@@ -55,24 +55,25 @@ void run(cudaStream_t stream, ffi::RemainingArgs operands, ffi::Result<ffi::AnyB
     return start(Pairs{planes, entries_of<Pair>(rows, planes.target_height, 1),
                        entries_of<Pair>(columns, width, 1), kernel == "bilinear"});
   }
-  require(kernel == "filter" || kernel == "transpose", kernel, " is no way to resize");
+  require(kernel == "plain" || kernel == "pivoted", kernel, " is no way to resize");
   require(tile_width > 0 && span % kSpanUnit == 0 && rows.extent(1) > 1 && rows.extent(1) % 2 &&
-              columns.extent(0) > 1,
+              column_taps > 0,
           "expected tiles and taps");
   Filter job{};
   static_cast<Planes&>(job) = planes;
   job.row_taps = narrow(rows.extent(1) - 1, "a count of taps");
   job.target_width = width;
-  job.column_taps = narrow(columns.extent(0) - 1, "a count of taps");
+  job.column_taps = narrow(column_taps, "a count of taps");
   job.tile_width = narrow(tile_width, "a tile's width");
   job.span = narrow(span, "a span");
   job.bands = cuda::ceil_div(job.target_height, kGroups * kGroupRows);
   job.tiles = cuda::ceil_div(job.target_row, job.tile_width);
   job.rows =
       entries_of<GroupTap>(rows, cuda::ceil_div(job.target_height, kGroupRows), 1 + job.row_taps);
-  job.columns = entries_of<ColumnTap>(columns, columns.extent(0), width);
+  job.columns = entries_of<ColumnHeading>(columns, 1 + cuda::ceil_div(column_taps, 4), width);
   job.spans = entries_of<Span>(operand(3), job.tiles, 1);
-  job.is_gradient = kernel == "transpose";
+  job.has_pivots = kernel == "pivoted";
+  require(!job.has_pivots || job.row_taps >= kGroupRows, "expected a tap for each pivot");
   job.by_channels = Divisor(job.channels);
   job.by_bands = Divisor(job.bands);
   job.by_tiles = Divisor(job.tiles);
@@ -92,6 +93,7 @@ XLA_FFI_DEFINE_HANDLER_SYMBOL(ResizeHandler, Reporting<resize::run>::call,
                                   .Attr<std::string_view>("kernel")
                                   .Attr<int64_t>("tile_width")
                                   .Attr<int64_t>("span")
+                                  .Attr<int64_t>("column_taps")
                                   .Attr<bool>("fills")
                                   .Attr<double>("fill"),
                               {ffi::Traits::kCmdBufferCompatible});

@@ -73,11 +73,14 @@ struct Lane {
   }
 
   __device__ Loaded<T> load(const Pairs& job, int row, int element) const {
-    return __ldg(step_by(source + int64_t{row} * job.source_row, element, job.element_bytes));
+    return __ldg(
+        step_by(step_by(source, row, job.source_row * sizeof(T)), element, job.element_bytes));
   }
 
   __device__ void store(const Pairs& job, int row, int k, T value) const {
-    if (k < columns) (target + int64_t{row} * job.target_row)[32 * k] = value;
+    T* const to = step_by(target, row, job.target_row * sizeof(T));
+    __builtin_assume(__isGlobal(to));
+    if (k < columns) to[32 * k] = value;
   }
 
   int left, columns, top, height;

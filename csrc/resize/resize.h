@@ -36,16 +36,18 @@ struct Pairs : Planes {
 // rows, and as many columns as fit in shared memory.
 constexpr int kGroups = 4, kGroupRows = 4, kSpanUnit = 256;
 
-// Each list of taps has a heading, with the index of the heaviest tap and the weight of the fill.
-// The list is padded with weights of 0.
+// A source row, and its weight in each row of a group. A list of these has a heading, with its
+// highest row and the weights of the fill, and is padded with weights of 0. In a filter with pivots
+// it starts with the heaviest tap of each of the group's rows.
 struct alignas(16) GroupTap {
-  int row[kGroupRows];  // After the heading they are equal.
   float weight[kGroupRows];
+  int row;
 };
 
-struct alignas(8) ColumnTap {
-  int pixel;
-  float weight;
+// The taps of a target pixel are neighbours. Their weights follow this, four in each entry.
+struct alignas(16) ColumnHeading {
+  int first, heaviest;
+  float fill_weight;
 };
 
 // The elements of a source row that one tile reads.
@@ -56,13 +58,13 @@ struct alignas(8) Span {
 using Divisor = cuda::fast_mod_div<unsigned>;
 
 struct Filter : Planes {
-  const GroupTap* rows;      // (groups, 1 + row_taps), with an even count of taps
-  const ColumnTap* columns;  // (1 + column_taps, target_width)
-  const Span* spans;         // (tiles)
+  const GroupTap* rows;          // (groups, 1 + row_taps), with an even count of taps
+  const ColumnHeading* columns;  // (1 + column_taps / 4 rounded up, target_width)
+  const Span* spans;             // (tiles)
   int row_taps, column_taps, target_width, bands, tiles;
   int tile_width;  // In elements.
   int span;        // At least the longest, and a multiple of kSpanUnit.
-  bool is_gradient;
+  bool has_pivots;
   Divisor by_channels{1}, by_bands{1}, by_tiles{1};
 };
 

@@ -1,5 +1,7 @@
 """Resizing by the kernels in csrc/resize."""
 
+import functools
+
 import jax
 import jax.numpy as jnp
 
@@ -22,20 +24,28 @@ def _channels_in_a_row(call: Call[Settings]) -> int:
     return 1 if call.layout.planar else call.layout.channels
 
 
-def _kernel(settings: Settings) -> str:
+def _kernel(call: Call[Settings]) -> str:
+    settings = call.settings
     if settings.transposed:
-        return "transpose"
+        return "plain"
     if settings.only_picks:
         return "nearest"
     axes = (taps_along(axis, settings) for axis in (0, 1))
-    is_pairs = all(taps.most <= 2 and taps.weights.min() > 0 for taps in axes)
-    return "bilinear" if is_pairs else "filter"
+    if all(taps.most <= 2 and taps.weights.min() > 0 for taps in axes):
+        return "bilinear"
+    # Rounding to 8 bits hides the error of a plain sum.
+    return "pivoted" if call.dtype.itemsize > 1 else "plain"
+
+
+@functools.lru_cache(maxsize=1)
+def _planned_tiles(settings: Settings, channels: int) -> tables.Tiles | None:
+    return tables.tiles(taps_along(1, settings), channels)
 
 
 def _tiles(call: Call[Settings]) -> tables.Tiles | None:
-    if _kernel(call.settings) in _OF_PAIRS:
+    if _kernel(call) in _OF_PAIRS:
         return None
-    return tables.tiles(taps_along(1, call.settings), _channels_in_a_row(call))
+    return _planned_tiles(call.settings, _channels_in_a_row(call))
 
 
 def refusal(call: Call[Settings]) -> str | None:
@@ -45,7 +55,7 @@ def refusal(call: Call[Settings]) -> str | None:
         return f"takes {', '.join(_TYPES)}, not {call.dtype}"
     if max(settings.source[1], settings.target[1]) * _channels_in_a_row(call) > _MOST_ROW_VALUES:
         return f"takes rows of up to {_MOST_ROW_VALUES} values"
-    if _kernel(settings) in _OF_PAIRS:
+    if _kernel(call) in _OF_PAIRS:
         return None
     if taps_along(0, settings).most > _MOST_ROW_TAPS or not _tiles(call):
         return (
@@ -69,11 +79,13 @@ def beats_xla(call: Call[Settings]) -> bool:
 
 
 def compute(call: Call[Settings]) -> list[jax.Array]:
-    settings, kernel = call.settings, _kernel(call.settings)
+    settings, kernel = call.settings, _kernel(call)
     rows, columns = (taps_along(axis, settings) for axis in (0, 1))
     if tiles := _tiles(call):
-        packed = [tables.group_taps(rows), tables.column_taps(columns), tiles.spans]
+        across, column_taps = tables.column_taps(columns)
+        packed = [tables.group_taps(rows, kernel == "pivoted"), across, tiles.spans]
     else:
+        column_taps = 2
         packed = [tables.pairs(rows), tables.pairs(columns)]
     return custom_call(
         "nppstats_resize",
@@ -84,6 +96,7 @@ def compute(call: Call[Settings]) -> list[jax.Array]:
         kernel=kernel,
         tile_width=tiles.width if tiles else 0,
         span=tiles.room if tiles else 0,
+        column_taps=column_taps,
         fills=settings.filter.border == "constant",
         fill=settings.fill,
     )

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jax_nppstats._core import extension
-from jax_nppstats._resize.taps import FILL, Taps
+from jax_nppstats._resize.taps import Taps
 
 _WARP, _WIDE = 32, 256
 _ROOMS = (1, 2, 3)  # In the kernel's units. The less a tile takes, the more blocks run at once.
@@ -25,34 +25,50 @@ def pairs(taps: Taps) -> np.ndarray:
     return _words(pixels[:, [0, -1]], np.pad(shares, ((0, 0), (0, 1))))[:, None]
 
 
-def _heaviest_inside(taps: Taps) -> np.ndarray:
+def _run(inside: Taps) -> tuple[np.ndarray, np.ndarray]:
+    """The first and the last pixel of each output."""
+    pixels, _ = inside.lists()
+    return pixels[:, 0], pixels[:, -1]
+
+
+def column_taps(taps: Taps) -> tuple[np.ndarray, int]:
+    """The table, and the most pixels from an output's first to its last."""
     inside = taps.inside()
-    return np.where(np.isin(np.arange(taps.size), inside.outputs), inside.heaviest(), FILL)
+    first, last = _run(inside)
+    longest = int((last - first).max()) + 1
+    weights = np.zeros((taps.size, math.ceil(longest / 4), 4), np.float32)
+    weights.reshape(taps.size, -1)[inside.outputs, inside.pixels - first[inside.outputs]] = (
+        inside.weights
+    )
+    fill = np.pad(taps.fill_weights()[:, None], ((0, 0), (0, 1)))
+    heading = _words(np.stack([first, inside.heaviest()], -1), fill)
+    return np.concatenate([heading[None], weights.view(np.int32).swapaxes(0, 1)]), longest
 
 
-def column_taps(taps: Taps) -> np.ndarray:
-    pixels, weights = taps.inside().lists()
-    pixels = np.vstack([_heaviest_inside(taps), pixels.T])
-    return _words(pixels[..., None], np.vstack([taps.fill_weights(), weights.T])[..., None])
-
-
-def group_taps(taps: Taps) -> np.ndarray:
-    """A group reads each row once, for all of its outputs."""
+def group_taps(taps: Taps, has_pivots: bool) -> np.ndarray:
+    """A group reads each row once, for all of its outputs, unless several pivot on it."""
     group_rows, _ = extension.kernels().RESIZE_TILE
     groups, inside = math.ceil(taps.size / group_rows), taps.inside()
-    group, member = np.divmod(inside.outputs, group_rows)
-    read = Taps.merged(group, inside.pixels, np.ones(len(group)), groups)
-    rows, _ = read.lists(read.most + read.most % 2)  # The kernel takes two at a time.
-    stride = rows.max() + 1
-    entry = np.searchsorted(read.outputs * stride + read.pixels, group * stride + inside.pixels)
-    weights = np.zeros((*rows.shape, group_rows))
-    weights[group, entry - np.searchsorted(read.outputs, group), member] = inside.weights
-    heading = (
-        np.pad(values, (0, -taps.size % group_rows)).reshape(groups, 1, group_rows)
-        for values in (_heaviest_inside(taps), taps.fill_weights())
+    pivots, fill = (
+        np.pad(values, (0, -taps.size % group_rows), "edge").reshape(groups, group_rows)
+        for values in (inside.heaviest(), taps.fill_weights())
     )
-    lists = _words(np.broadcast_to(rows[..., None], weights.shape), weights)
-    return np.concatenate([_words(*heading), lists], 1)
+    pivots = pivots[:, : group_rows * has_pivots]
+    group, member = np.divmod(inside.outputs, group_rows)
+    # A last column that always matches stands for the rows that are no pivot.
+    place = np.c_[pivots[group] == inside.pixels[:, None], np.ones(len(group))].argmax(1)
+    is_other = place == pivots.shape[1]
+    others = Taps.merged(group[is_other], inside.pixels[is_other], np.ones(is_other.sum()), groups)
+    stride = inside.pixels.max(initial=0) + 1
+    keys = others.outputs * stride + others.pixels
+    starts, own = (np.searchsorted(keys, group * stride + row) for row in (0, inside.pixels))
+    length = others.most + others.most % 2  # The kernel takes two at a time.
+    rows = np.c_[pivots, others.lists(length)[0]]
+    weights = np.zeros((*rows.shape, group_rows))
+    weights[group, place + is_other * (own - starts), member] = inside.weights
+    rows = np.c_[rows.max(1), rows]
+    weights = np.concatenate([fill[:, None], weights], 1)
+    return np.roll(_words(rows[..., None].repeat(group_rows, -1), weights), group_rows, -1)
 
 
 class Tiles(NamedTuple):
@@ -70,9 +86,8 @@ class Tiles(NamedTuple):
 
 def tiles(taps: Taps, channels: int) -> Tiles | None:
     """About the widest that fit, or None if not even one pixel does."""
-    pixels, _ = taps.inside().lists()
-    lowest = np.minimum.accumulate(pixels[::-1, 0])[::-1]
-    highest = np.maximum.accumulate(pixels[:, -1])
+    firsts, lasts = _run(taps.inside())
+    lowest, highest = np.minimum.accumulate(firsts[::-1])[::-1], np.maximum.accumulate(lasts)
     row = taps.size * channels
 
     def spans(width: int) -> np.ndarray:

@@ -14,6 +14,7 @@ from jax_nppstats._resize.settings import Settings
 from jax_nppstats._resize.taps import FILL, Taps, taps_along
 
 _MOST_UNROLLED_TAPS = 20
+_MOST_FUSED_TAPS = 12
 
 
 def _along(values: np.ndarray, axis: int) -> np.ndarray:
@@ -97,8 +98,9 @@ def compute(call: Call[Settings]) -> list[jax.Array]:
     # Going across costs more, so it is done on the fewer rows.
     first, second = (down, across) if rows.size < layout.height else (across, down)
     image = first(image)
-    # Fused, the first pass is made again for each tap of the second. A GPU has time for two.
-    if not call.on_cuda or max(rows.most, columns.most) > 2:
+    # Fused, the first pass is made again for each tap of the second. A GPU has time for that
+    # while an output has few taps in all.
+    if not call.on_cuda or rows.most * columns.most > _MOST_FUSED_TAPS:
         image = jax.lax.optimization_barrier(image)
     image = second(image)
     return [_saturated(image, call.dtype) if blends else image]
