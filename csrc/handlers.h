@@ -4,6 +4,7 @@
 
 namespace nppstats {
 
+XLA_FFI_DECLARE_HANDLER_SYMBOL(DepthErrorsHandler);
 XLA_FFI_DECLARE_HANDLER_SYMBOL(NppHandler);
 XLA_FFI_DECLARE_HANDLER_SYMBOL(NppUncapturedHandler);
 XLA_FFI_DECLARE_HANDLER_SYMBOL(PointwiseHandler);

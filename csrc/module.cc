@@ -1,3 +1,4 @@
+#include "depth_errors/sums.h"
 #include "module_support.h"
 #include "resize/resize.h"
 #include "ssim/job.h"
@@ -6,10 +7,12 @@ NB_MODULE(_native, module) {
   using namespace nppstats;
 
   define_module(module, {{"nppstats_pointwise", PointwiseHandler},
+                         {"nppstats_depth_errors", DepthErrorsHandler},
                          {"nppstats_resize", ResizeHandler},
                          {"nppstats_ssim", SsimHandler},
                          {"nppstats_ssim_gradient", SsimGradientHandler},
                          {"nppstats_ssim_depth", SsimDepthHandler}});
+  module.attr("DEPTH_CHUNK_VALUES") = depth_errors::kChunkValues;
   module.attr("RESIZE_TILE") = nanobind::make_tuple(resize::kGroupRows, resize::kSpanUnit);
   module.def("ssim_sums_per_channel", &ssim::sums_per_channel);
 }

@@ -69,6 +69,13 @@ def ssim():
         yield with_gradient(functools.partial(score, **shared, **options), *pair)
 
 
+def depth():
+    x, ref = images((3, 67, 131))
+    options = {"channel_axis": None, "backend": "fused"}
+    yield nps.depth_errors(x, ref, **options)
+    yield nps.depth_errors(x, ref[0], mask=mask_of(x.shape), **options)
+
+
 def resize():
     for size in [(7, 701), (83, 101)]:
         for method in ("nearest", "bilinear", "bicubic"):
@@ -79,7 +86,7 @@ def resize():
             yield with_gradient(lambda x, scale=scale: scale(x) ** 2, images((2, 31, 247, 3))[0])
 
 
-FAMILIES = {family.__name__: family for family in (pointwise, npp, ssim, resize)}
+FAMILIES = {family.__name__: family for family in (pointwise, npp, ssim, depth, resize)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -14,11 +14,10 @@ from jax_nppstats._core.sharding import split_like
 from jax_nppstats._pointwise import one_loop
 from jax_nppstats._pointwise.slopes import divide
 
-_NO_ANGLE = -1
-_WARP = 32
+_FEW, _WARP = 4, 32
 
 
-def _pieces(call: Call[None], image: jax.Array, most: int = 4) -> Arrays:
+def _pieces(call: Call[None], image: jax.Array, most: int = _FEW) -> Arrays:
     """A few channels one by one, since slices fuse with what follows and a reduction does not."""
     channels, axis = call.layout.channels, call.layout.channel_axis
     return jnp.split(image, channels, axis) if channels <= most else [image]
@@ -28,7 +27,12 @@ def _total(arrays: Iterable[jax.Array]) -> jax.Array:
     return functools.reduce(jnp.add, arrays)
 
 
+def _has_length(call: Call[None], image: jax.Array) -> jax.Array:
+    return functools.reduce(jnp.logical_or, (one != 0 for one in _pieces(call, image)))
+
+
 def _compute(call: Call[None]) -> Arrays:
+    """The angles, and 1 for each that exists: neither vector is all 0."""
     dtype, axis = call.reading.result_dtype, call.layout.channel_axis
 
     def sums(x: jax.Array, ref: jax.Array) -> Arrays:
@@ -46,22 +50,27 @@ def _compute(call: Call[None]) -> Arrays:
     area = jnp.maximum(jnp.where(dd < xx, dd * rr - dr * dr, xx * rr - xr * xr), 0)
     scale = jax.lax.rsqrt(xx * rr)
     angles = jnp.arctan2(jnp.sqrt((area * scale * scale).astype(dtype)), (xr * scale).astype(dtype))
-    return [jnp.where(xx * rr == 0, _NO_ANGLE, angles)]
+    # Used twice, the sums would be stored.
+    if call.layout.channels <= _FEW:
+        exists = jnp.logical_and(*(_has_length(call, image) for image in call.images))
+        return [jnp.where(xx * rr == 0, 0, angles), exists.astype(dtype)]
+    marked = jax.lax.optimization_barrier(jnp.where(xx * rr == 0, -1, angles))
+    return [jnp.where(marked < 0, 0, marked), (marked != -1).astype(dtype)]
 
 
 ANGLES = Operation(
     "angles",
-    lambda call: [
-        jax.ShapeDtypeStruct(call.layout.with_channels(1).shape, call.reading.result_dtype)
-    ],
+    lambda call: (
+        [jax.ShapeDtypeStruct(call.layout.with_channels(1).shape, call.reading.result_dtype)] * 2
+    ),
     _compute,
 )
 
 
-@ANGLES.define_jvp
+@functools.partial(jax.checkpoint, prevent_cse=False)
 @standard_promotion()
-def _jvp(call: Call[None], tangents: Named) -> tuple[Arrays, Arrays]:
-    (angles,), axis = ANGLES.bind(call), call.layout.channel_axis
+def _change(call: Call[None], tangents: Named, angles: jax.Array) -> jax.Array:
+    axis = call.layout.channel_axis
 
     def pieces(image: jax.Array) -> Arrays:
         return _pieces(call, convert(split_like(image, angles, call.batch_rank), angles.dtype))
@@ -86,22 +95,23 @@ def _jvp(call: Call[None], tangents: Named) -> tuple[Arrays, Arrays]:
         slope = [jnp.where(angles <= 0, 0, divide(one, length)) for one in away]
         tangent = split_like(tangent, angles, call.batch_rank).astype(angles.dtype)
         change += dot(slope, _pieces(call, tangent))
-    return [angles], [change]
+    return change
 
 
-def exists(angles: jax.Array, _: jax.Array) -> jax.Array:
-    """Whether neither vector is all 0."""
-    return angles != _NO_ANGLE
+@ANGLES.define_jvp
+def _jvp(call: Call[None], tangents: Named) -> tuple[Arrays, Arrays]:
+    angles, exists = ANGLES.bind(call)
+    return [angles, exists], [_change(call, tangents, angles), jnp.zeros_like(exists)]
 
 
 def as_image(call: Call[Any], keep: jax.Array | None) -> Call[Any]:
-    """The same call, on one channel of angles."""
+    """The same call, on one channel of angles, against 1 where they exist and else 0."""
     vectors = {
         name: call.selected(image if keep is None else jnp.where(keep, image, 0))
         for name, image in call.named(*IMAGES).items()
     }
-    (angles,) = ANGLES.bind(call.replace(operands=vectors))
+    angles, exists = ANGLES.bind(call.replace(operands=vectors))
     spans = {name: call.selected(span) for name, span in call.named("span").items()}
     spans = {k: jnp.sum(a, call.layout.channel_axis, keepdims=True) for k, a in spans.items()}
-    operands = {"x": angles, **call.named("weights"), **spans}
+    operands = {"x": angles, "ref": jax.lax.stop_gradient(exists), **call.named("weights"), **spans}
     return call.replace(operands=operands).with_reading(channels=(0,))

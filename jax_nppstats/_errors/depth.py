@@ -8,8 +8,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jax_nppstats._errors.moments import Mean, Moment, Spread, difference
+from jax_nppstats._core.dtypes import nan_where
+from jax_nppstats._errors.moments import Mean, Means, Moment, Spread, difference
 from jax_nppstats._pointwise.slopes import divide, divide_tangent
+from jax_nppstats._pointwise.statistics import Statistic
 
 _HUGE = 2.0**100
 
@@ -20,18 +22,18 @@ def is_depth(_: jax.Array, ref: jax.Array) -> jax.Array:
 
 @jax.custom_jvp
 def _magnitude(values: jax.Array) -> jax.Array:
-    """With a slope of 0 at 0, unlike `jnp.abs`."""
+    """With a slope of 0 at 0 and at NaN, unlike `jnp.abs`."""
     return jnp.abs(values)
 
 
-_magnitude.defjvps(lambda tangent, _, values: jnp.sign(values) * tangent)
+_magnitude.defjvps(lambda tangent, _, values: jnp.nan_to_num(jnp.sign(values)) * tangent)
 
 
 @jax.custom_jvp
 def _log_ratio(x: jax.Array, ref: jax.Array) -> jax.Array:
     """ln x - ln ref, which as spelled would cancel where they are close."""
     gap, smaller = jnp.abs(x - ref), jnp.minimum(x, ref)
-    is_far = gap > _HUGE * 2**20 * smaller  # The ratio might overflow.
+    is_far = gap > _HUGE * 2**20 * abs(smaller)  # The ratio might overflow.
     size = jnp.log1p(gap / jnp.where(is_far, _HUGE * smaller, smaller))
     return jnp.copysign(jnp.where(is_far, size + math.log(_HUGE), size), x - ref)
 
@@ -50,8 +52,8 @@ def _squared_relative(x: jax.Array, ref: jax.Array) -> jax.Array:
     return _absolute_relative(x, ref) * _magnitude(x - ref)
 
 
-def _log10_distance(x: jax.Array, ref: jax.Array) -> jax.Array:
-    return _magnitude(_log_ratio(x, ref)) / math.log(10)
+def _log_distance(x: jax.Array, ref: jax.Array) -> jax.Array:
+    return _magnitude(_log_ratio(x, ref))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -59,11 +61,22 @@ class _Within:
     ratio: float
 
     def __call__(self, x: jax.Array, ref: jax.Array) -> jax.Array:
-        """1 or 0, as wide as it will be summed, since a GPU converts slowly. A NaN stays one."""
+        """1 or 0, as wide as it will be summed, since a GPU converts slowly."""
         exact = jax.dtypes.canonicalize_dtype(np.float64)
         x, ref = jax.lax.stop_gradient((x, ref))
         larger, smaller = jnp.maximum(x, ref).astype(exact), jnp.minimum(x, ref).astype(exact)
-        return jnp.where(larger < self.ratio * smaller, 1, jnp.where(jnp.isnan(x), larger, 0))
+        return jnp.where(larger < self.ratio * smaller, jnp.ones_like(larger), 0)
+
+
+class _Share(Mean):
+    """NaN if the squared error is, since a comparison hides a NaN."""
+
+    @property
+    def statistics(self) -> tuple[Statistic, ...]:
+        return *super().statistics, *Spread(difference).statistics
+
+    def value(self, means: Means) -> jax.Array:
+        return nan_where(jnp.isnan(Spread(difference).value(means)), super().value(means))
 
 
 # Each with its factor.
@@ -72,7 +85,7 @@ DEPTH_ERRORS: dict[str, tuple[Moment, float]] = {
     "sq_rel": (Mean(_squared_relative), 1),
     "rmse": (Spread(difference), 1),
     "rmse_log": (Spread(_log_ratio), 1),
-    "log10": (Mean(_log10_distance), 1),
+    "log10": (Mean(_log_distance), 1 / math.log(10)),
     "silog": (Spread(_log_ratio, centred=True), 100),
-    **{f"delta{k}": (Mean(_Within(1.25**k)), 1) for k in (1, 2, 3)},
+    **{f"delta{k}": (_Share(_Within(1.25**k)), 1) for k in (1, 2, 3)},
 }

@@ -60,12 +60,13 @@ def _terms(fn: Formula, call: Call[Any]) -> Any:
         pairs = zip(call.images, fillers, strict=True)
         return [call.in_given_layout(jnp.where(keep, *pair)) for pair in pairs]
 
-    fillers, any_counts = _shared_between_shards(stand_ins(call), keep.any())
-    images = filled(fillers)
+    images = filled((1, 1))
     # A new function each time, since JAX would remember what `fn` last closed over.
     closed, parameters = jax.closure_convert(lambda x, ref: fn(x, ref), *images)
     if not parameters:
-        return fn(*filled((1, 1)))
+        return fn(*images)
+    fillers, any_counts = _shared_between_shards(stand_ins(call), keep.any())
+    images = filled(fillers)
     # If no pair counts, the parameters are cut off.
     return closed(
         *images, *(jnp.where(any_counts, p, jax.lax.stop_gradient(p)) for p in parameters)

@@ -9,7 +9,7 @@ from jax_nppstats._errors import angles
 from jax_nppstats._errors.depth import DEPTH_ERRORS, is_depth
 from jax_nppstats._errors.examples import with_origins
 from jax_nppstats._errors.moments import Correlation, Mean, Spread, difference, first, second
-from jax_nppstats._errors.primitive import measure, metric, read
+from jax_nppstats._errors.primitive import Where, measure, metric, read
 from jax_nppstats._inputs.options import Arguments
 from jax_nppstats._pointwise.comparison import Comparison
 from jax_nppstats._pointwise.slopes import divide
@@ -46,6 +46,10 @@ def charbonnier(arguments: Arguments, eps: float) -> jax.Array:
     return measure(call, Mean(_Charbonnier(eps)))[0]
 
 
+def _is_marked(_: jax.Array, marks: jax.Array) -> jax.Array:
+    return marks != 0
+
+
 @metric
 def spectral_angle(arguments: Arguments) -> jax.Array:
     call = read(arguments)
@@ -55,7 +59,7 @@ def spectral_angle(arguments: Arguments) -> jax.Array:
             "angle; pass weights with a channel axis of 1"
         )
     image = angles.as_image(call, Comparison(**vars(call)).keep)
-    return measure(image, Mean(first), where=angles.exists)[0]
+    return measure(image, Mean(first), where=Where(_is_marked))[0]
 
 
 @metric
@@ -80,5 +84,5 @@ def depth_errors(arguments: Arguments) -> list[jax.Array]:
         is_known = is_depth(*read(arguments, clips=False).images)
         call = call.with_operands({"ref": jnp.where(is_known, call.images[1], 0)})
     moments, factors = zip(*DEPTH_ERRORS.values(), strict=True)
-    values = measure(call, *moments, where=is_depth)
+    values = measure(call, *moments, where=Where(is_depth, -1))
     return [factor * value for factor, value in zip(factors, values, strict=True)]

@@ -2,40 +2,49 @@
 
 import dataclasses
 import functools
+import itertools
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
+from jax.interpreters import partial_eval
 
 from jax_nppstats._core import reader
-from jax_nppstats._core.backends import Family
+from jax_nppstats._core.backends import Backend, Family
 from jax_nppstats._core.call import IMAGES, Call
 from jax_nppstats._core.dtypes import convert
 from jax_nppstats._core.primitive import Arrays, Named, Operation, inlined_jit, standard_promotion
 from jax_nppstats._core.sharding import split_like
+from jax_nppstats._errors import fused
 from jax_nppstats._errors.moments import Mean, Moment
 from jax_nppstats._inputs.check import check
 from jax_nppstats._inputs.options import Arguments
 from jax_nppstats._pointwise import xla
 from jax_nppstats._pointwise.comparison import Comparison
 from jax_nppstats._pointwise.slopes import divide
-from jax_nppstats._pointwise.statistics import COUNT, Statistic, Values
+from jax_nppstats._pointwise.statistics import COUNT, Statistic, Totals, Values
 from jax_nppstats._pointwise.terms import Formula
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-_FAMILY: Family[Call[Any]] = Family(lambda call: call, {})  # It has no backend but plain JAX.
+
+
+class Where(NamedTuple):
+    """Which pairs of values count, beside the mask. XLA would store that as a mask.
+
+    Attributes:
+      neutral: A value at which, in both images, every term is 0. None if those of the pairs that
+        do not count are 0 already.
+    """
+
+    counts: Formula
+    neutral: float | None = None
 
 
 @dataclasses.dataclass(frozen=True)
 class Settings:
-    """
-    Attributes:
-      where: Which pairs of values count, beside the mask. XLA would store that as a mask.
-    """
-
     moments: tuple[Moment, ...]
-    where: Formula | None = None
+    where: Where | None = None
     shares_gradients_pass: bool = False
 
     @property
@@ -50,8 +59,9 @@ class Settings:
 def read(arguments: Arguments, clips: bool = True) -> Call[Any]:
     """A checked call, on images that need no more cropping, scaling or clipping."""
     call = check(arguments, None)
+    call = reader.read(call if clips else call.with_reading(clip=False)).without("low", "high")
     _FAMILY.check(call)
-    return reader.read(call if clips else call.with_reading(clip=False)).without("low", "high")
+    return call
 
 
 def _as_floats(call: Call[Any], dtype: Any) -> Comparison:
@@ -65,16 +75,19 @@ def _as_floats(call: Call[Any], dtype: Any) -> Comparison:
 def _with_where_as_mask(call: Call[Settings]) -> Call[Settings]:
     if call.settings.where is None:
         return call
-    keep = call.settings.where(call.images[0], call.images[-1])
+    keep = call.settings.where.counts(call.images[0], call.images[-1])
     mask = keep if call.mask is None else keep & (call.mask != 0)
     return call.with_operands({"mask": mask}).with_settings(where=None)
 
 
-def _only(where: Formula, statistic: Statistic) -> Statistic:
+def _only(where: Where, statistic: Statistic) -> Statistic:
     def term(x: jax.Array, ref: jax.Array) -> jax.Array:
-        is_count = statistic == COUNT
-        terms = jnp.float64(1) if is_count else statistic.terms(Values(x, ref, None, None))
-        return jnp.where(where(x, ref), terms, 0)
+        counts = where.counts(x, ref)
+        if statistic == COUNT:
+            return jnp.where(counts, jnp.float64(1), 0)
+        if where.neutral is not None:
+            x, ref = (jnp.where(counts, image, where.neutral) for image in (x, ref))
+        return statistic.terms(Values(x, ref, None, None))
 
     return statistic._replace(term=term)
 
@@ -84,7 +97,7 @@ def _results(call: Call[Settings]) -> list[jax.ShapeDtypeStruct]:
     return [jax.ShapeDtypeStruct(shape, call.reading.result_dtype)] * len(call.settings.moments)
 
 
-def _compute(given: Call[Settings]) -> Arrays:
+def _totals_in_plain_jax(given: Call[Settings]) -> Totals:
     given = _with_where_as_mask(given) if "weights" in given.operands else given
     dtype = jnp.float64 if "x_origin" in given.operands else reader.exact_float(given)
     call, settings = _as_floats(given, dtype).in_rows(), given.settings
@@ -93,12 +106,38 @@ def _compute(given: Call[Settings]) -> Arrays:
     summed = {s: _only(settings.where, s) if settings.where else s for s in wanted}
     found = xla.totals(call, list(summed.values()))
     totals = {statistic: found[one] for statistic, one in summed.items()}
-    count = totals[COUNT] if COUNT in totals else call.count()
-    means = {statistic: total / count for statistic, total in totals.items()}
-    return [call.as_result(moment.value(means)) for moment in given.settings.moments]
+    return totals if COUNT in totals else totals | {COUNT: call.count()}
 
 
-MOMENTS = Operation("moments", _results, _compute)
+def _compute(add_up: Callable[[Call[Settings]], Totals], call: Call[Settings]) -> Arrays:
+    totals, as_result = add_up(call), Comparison(**vars(call)).as_result
+    means = {statistic: total / totals[COUNT] for statistic, total in totals.items()}
+    return [as_result(moment.value(means)) for moment in call.settings.moments]
+
+
+_FAMILY: Family[Call[Any]] = Family(
+    lambda call: call,
+    {
+        "fused": Backend(functools.partial(_compute, fused.totals), fused.refusal, fused.beats_xla),
+        "xla": Backend(functools.partial(_compute, _totals_in_plain_jax)),
+    },
+)
+MOMENTS = Operation("moments", _results, _FAMILY.compute)
+
+
+def _only_those_used(are_used: list[bool], equation: Any) -> tuple[list[bool], Any]:
+    """XLA would make all the sums of a loop for the sake of one."""
+    if not any(are_used):
+        return [False] * len(equation.invars), None
+    settings = equation.params["settings"]
+    moments = tuple(itertools.compress(settings.moments, are_used))
+    return [True] * len(equation.invars), equation.replace(
+        outvars=list(itertools.compress(equation.outvars, are_used)),
+        params=equation.params | {"settings": dataclasses.replace(settings, moments=moments)},
+    )
+
+
+partial_eval.dce_rules[MOMENTS.primitive] = _only_those_used
 
 
 def _tangents(given: Call[Settings], tangents: Named, values: dict[Moment, jax.Array]) -> Arrays:
@@ -144,25 +183,38 @@ def _jvp(call: Call[Settings], tangents: Named) -> tuple[Arrays, Arrays]:
         and not call.settings.where
     )
     values = MOMENTS.bind(call.with_settings(moments=wanted, shares_gradients_pass=one_pass))
-    changes = _tangents(_with_where_as_mask(call), tangents, dict(zip(wanted, values, strict=True)))
-    return values[: len(moments)], changes
+
+    # The gradient then keeps only the images and the moments.
+    @functools.partial(jax.checkpoint, prevent_cse=False)
+    @standard_promotion()
+    def changes(call: Call[Settings], tangents: Named, values: Arrays) -> Arrays:
+        known = dict(zip(wanted, values, strict=True))
+        return _tangents(_with_where_as_mask(call), tangents, known)
+
+    return values[: len(moments)], changes(call, tangents, values)
 
 
-def measure(call: Call[Any], *moments: Moment, where: Formula | None = None) -> list[jax.Array]:
+def measure(call: Call[Any], *moments: Moment, where: Where | None = None) -> list[jax.Array]:
     """Each moment of a call that has been read, with the shape of a metric's result."""
     return MOMENTS.bind(call.replace(settings=Settings(moments, where)))
 
 
+def _is_moments(primitive: Any, *_: Any, **__: Any) -> bool:
+    return primitive is MOMENTS.primitive
+
+
 def metric(function: Function) -> Function:
-    """Jits a function of arguments and then static ones. Its gradient keeps only the moments."""
+    """Jits a function of arguments and then static ones."""
 
     @functools.partial(inlined_jit, static_argnums=1)
     @standard_promotion()
     def jitted(arguments: Any, static: tuple[Any, ...]) -> Any:
-        return jax.checkpoint(
-            lambda arguments: function(arguments, *static),
-            prevent_cse=False,
-            policy=lambda primitive, *_, **__: primitive is MOMENTS.primitive,
-        )(arguments)
+        def run(arguments: Any) -> Any:
+            return function(arguments, *static)
+
+        # Or the gradient would keep the clipped images too. This hides from `auto` what is stored.
+        if isinstance(arguments, Arguments) and arguments.choices.clip:
+            return jax.checkpoint(run, prevent_cse=False, policy=_is_moments)(arguments)
+        return run(arguments)
 
     return functools.wraps(function)(lambda arguments, *static: jitted(arguments, static))  # type: ignore[return-value]

@@ -49,7 +49,8 @@ def _terms(call: Comparison, statistic: Statistic, piece: Values) -> jax.Array:
 
 def totals(call: Comparison, statistics: list[Statistic], values: Values) -> Totals:
     layout, pieces = call.layout, _pieces(call, values)
-    hides = call.on_cuda and any(callable(s.term) for s in statistics)
+    shares_much = len(call.settings.statistics) > 1 or "weights" in call.operands
+    hides = call.on_cuda and shares_much and any(callable(s.term) for s in statistics)
     own = [
         (s, _disguised(piece, 2 + k) if hides else piece)
         for piece in pieces

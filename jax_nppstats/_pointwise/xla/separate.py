@@ -45,20 +45,32 @@ def fits_32_bits(call: Comparison, statistic: Statistic) -> bool:
     return statistic.reduction == "max" or (is_static([run]) and run * largest < 2**32)
 
 
-def _total(call: Comparison, statistic: Statistic, values: Values) -> jax.Array:
+def _operands(call: Comparison, statistic: Statistic, values: Values) -> jax.Array:
     terms = statistic.terms(values)
     if fits_32_bits(call, statistic):
-        terms = terms * terms if statistic.reduction == "squares" else terms
-    elif statistic.reduction != "max":
-        terms = statistic.operands(terms, values)
+        return terms * terms if statistic.reduction == "squares" else terms
+    return terms if statistic.reduction == "max" else statistic.operands(terms, values)
+
+
+def _total(call: Comparison, statistic: Statistic, operands: jax.Array) -> jax.Array:
     if first := first_axes(call):
-        lines = jax.lax.optimization_barrier(statistic.merge(terms, first))
-        terms = jnp.expand_dims(lines.astype(jnp.float64), first)
+        lines = jax.lax.optimization_barrier(statistic.merge(operands, first))
+        operands = jnp.expand_dims(lines.astype(jnp.float64), first)
     if call.separates_channels:
-        return statistic.merge(terms, call.layout.pixel_axes)
-    return statistic.merge(terms, call.layout.axes)[..., None]
+        return statistic.merge(operands, call.layout.pixel_axes)
+    return statistic.merge(operands, call.layout.axes)[..., None]
 
 
 def totals(call: Comparison, statistics: list[Statistic], values: Values) -> Totals:
     values = jax.tree.map(call.selected, values)
-    return {s: _total(call, s, values).astype(jnp.float64) for s in statistics}
+    operands = [_operands(call, s, values) for s in statistics]
+    is_pair_of_sums = len(operands) == 2 and all(
+        s.reduction != "max" and one.dtype == jnp.float64 and one.shape == operands[0].shape
+        for s, one in zip(statistics, operands, strict=True)
+    )
+    if is_pair_of_sums and call.keeps_last_axis and first_axes(call) == (-2,):
+        # XLA has room for one float64 sum in such a pass. Side by side, two find ref in the cache.
+        lines = jax.lax.optimization_barrier(jnp.stack(operands, -3).sum(-2))
+        return dict(zip(statistics, jnp.unstack(lines.sum(-3), axis=-2), strict=True))
+    pairs = zip(statistics, operands, strict=True)
+    return {s: _total(call, s, one).astype(jnp.float64) for s, one in pairs}
