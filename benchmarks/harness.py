@@ -31,19 +31,21 @@ class Timer:
         self.wait(result)
         return (time.perf_counter() - start) / calls
 
-    def warm_up(self, round_seconds: float) -> float:
+    def warm_up(self, round_seconds: float, calls: int) -> float:
         """Returns the time of a call, roughly."""
         self.mean_seconds(1)
         one = self.mean_seconds(1)
-        if one < SLOW_SECONDS:
-            self.mean_seconds(WARM_CALLS)
+        if calls and one < SLOW_SECONDS:
+            self.mean_seconds(calls)
             one = self.mean_seconds(1)
         return self.mean_seconds(20) if one < round_seconds / 20 else one
 
 
-def microseconds(timers: dict[str, Timer], rounds: int, round_seconds: float) -> Times:
+def microseconds(
+    timers: dict[str, Timer], rounds: int, round_seconds: float, warm_calls: int = WARM_CALLS
+) -> Times:
     """Each one's best mean over back-to-back calls. They take turns, so drift hits all alike."""
-    rough = {name: timer.warm_up(round_seconds) for name, timer in timers.items()}
+    rough = {name: timer.warm_up(round_seconds, warm_calls) for name, timer in timers.items()}
     means: dict[str, list[float]] = {name: [] for name in timers}
     for _ in range(rounds):
         for name, timer in timers.items():
@@ -113,7 +115,10 @@ class Race:
 
 
 def run(
-    races: Iterable[Race], rounds: int = 3, round_seconds: float = 0.03
+    races: Iterable[Race],
+    rounds: int = 3,
+    round_seconds: float = 0.03,
+    warm_calls: int = WARM_CALLS,
 ) -> Iterator[tuple[str, Times]]:
     def maker(race: Race) -> jax.stages.Lowered:
         def make() -> list[jax.Array]:
@@ -137,7 +142,7 @@ def run(
         for name, program in programs.items():
             timers[name] = Timer(functools.partial(program.result(), *inputs))
             race.check(name, inputs, timers[name].call())
-        times = microseconds(timers | race.others(inputs), rounds, round_seconds)
+        times = microseconds(timers | race.others(inputs), rounds, round_seconds, warm_calls)
         print(race.label, {name: round(value, 1) for name, value in times.items()}, flush=True)
         yield race.label, times
 

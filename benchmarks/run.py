@@ -21,7 +21,9 @@ SUITES = [
     "npp_scores",
     "scaling",
     "endurance",
-    "width",
+    "first_call",
+    "width:gpu",
+    "width:cpu",
 ]
 
 
@@ -48,6 +50,17 @@ def fill(page: str, sections: dict[str, str]) -> str:
     return page
 
 
+def machine() -> str:
+    import jax
+
+    from jax_nppstats._core import extension
+
+    return (
+        f"{jax.devices('gpu')[0].device_kind}, {os.cpu_count()} CPU cores, "
+        f"JAX {jax.__version__}, NPP {extension.npp().version()}."
+    )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
@@ -58,18 +71,13 @@ def main() -> None:
     os.environ.setdefault("XLA_PYTHON_CLIENT_MEM_FRACTION", "0.5")  # The peers need room too.
     sys.path.append(str(ROOT / "tests"))  # For the float64 references.
 
-    import jax
-
-    from jax_nppstats._core import extension
-
-    machine = (
-        f"{jax.devices('gpu')[0].device_kind}, {os.cpu_count()} CPU cores, "
-        f"JAX {jax.__version__}, NPP {extension.npp().version()}."
-    )
-    page = fill((ROOT / "docs/performance.md").read_text(), {"machine": machine})
+    page = (ROOT / "docs/performance.md").read_text()
+    if arguments.only != ["width:cpu"]:
+        page = fill(page, {"machine": machine()})
     bars: dict[str, dict[str, float]] = {}
     for suite in arguments.only or SUITES:
-        tables, headline = importlib.import_module(suite).measure()
+        module, *platform = suite.split(":")
+        tables, headline = importlib.import_module(module).measure(*platform)
         page, bars = fill(page, tables), bars | headline
         (arguments.output / "performance.md").write_text(page)
         if headline and not arguments.only:
