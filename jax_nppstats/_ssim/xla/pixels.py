@@ -35,7 +35,9 @@ def _squarable(x: jax.Array, ref: jax.Array, scale: jax.Array) -> Pair:
     def clamped(image: jax.Array, is_hidden: jax.Array | bool) -> jax.Array:
         return jnp.where(is_hidden | jnp.isinf(image), jnp.nan, (image * scale).clip(-limit, limit))
 
-    return clamped(x, (abs(ref) * scale > limit) & (x != ref)), clamped(ref, False)
+    return clamped(x, (jnp.minimum(abs(x), abs(ref)) * scale > limit) & (x != ref)), clamped(
+        ref, False
+    )
 
 
 def _scaled(x: jax.Array, ref: jax.Array, scale: jax.Array) -> Patches:
