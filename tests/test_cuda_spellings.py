@@ -97,14 +97,16 @@ def test_ssim_and_its_gradient(rng, name, options):
     check_ssim(rng, name, x, ref, "xla", jit=jit_for_cuda, filter_size=3, **options)
 
 
-@pytest.mark.parametrize("size", [(9, 40), (31, 11)], ids=str)
+@pytest.mark.parametrize(("size", "channels"), [((9, 40), 3), ((31, 11), 3), ((30, 25), 130)])
 @pytest.mark.parametrize("method", ["bilinear", "bicubic"])
-def test_resize_and_its_gradient(rng, method, size):
-    x, cotangent = (random_images(rng, (2, *sides, 3), "float32") for sides in ((17, 23), size))
+def test_resize_and_its_gradient(rng, method, size, channels):
+    shapes = [(2, *sides, channels) for sides in ((17, 23), size)]
+    x, cotangent = (random_images(rng, shape, "float32") for shape in shapes)
+    options = {"method": method, "channel_axis": -1, "backend": "xla"}
 
     @jit_for_cuda
     def step(x, cotangent):
-        result, backward = jax.vjp(lambda x: nps.resize(x, size, method=method, backend="xla"), x)
+        result, backward = jax.vjp(lambda x: nps.resize(x, size, **options), x)
         return result, *backward(cotangent)
 
     result, gradient = step(x, cotangent)

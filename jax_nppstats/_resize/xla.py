@@ -1,7 +1,9 @@
 """Resizing and its transpose in plain JAX. Both are gathers, so neither needs atomics."""
 
 import functools
+import itertools
 import math
+from collections.abc import Iterator
 
 import jax
 import jax.numpy as jnp
@@ -15,6 +17,7 @@ from jax_nppstats._resize.taps import FILL, Taps, taps_along
 
 _MOST_UNROLLED_TAPS = 20
 _MOST_FUSED_TAPS = 12
+_MANY_CHANNELS, _MOST_TAP_PAIRS = 128, 16  # For these, a GPU is faster with no pass between.
 
 
 def _along(values: np.ndarray, axis: int) -> np.ndarray:
@@ -59,6 +62,25 @@ def _blend(
     return 2 * (total + (pivots if parts == 1 else half(read(pixels[:, 0]))))
 
 
+def _blend_both(image: jax.Array, rows: Taps, columns: Taps, dtype: np.dtype) -> jax.Array:
+    """Of interleaved images, with no fill and no pivot: one gather for each pair of taps."""
+    width, flat = image.shape[-2], jax.lax.collapse(image, image.ndim - 3, image.ndim - 1)
+
+    def taps_of(taps: Taps) -> Iterator[tuple[jax.Array, jax.Array]]:
+        pixels, weights = taps.lists()
+        return zip(*jax.lax.optimization_barrier((pixels.T, weights.T.astype(dtype))), strict=True)
+
+    def term(down: tuple[jax.Array, ...], across: tuple[jax.Array, ...]) -> jax.Array:
+        values = jnp.take(flat, jnp.add.outer(down[0] * width, across[0]), -2, mode="clip")
+        weights = jnp.outer(down[1], across[1]).reshape(
+            (1,) * (image.ndim - 3) + (rows.size, -1, 1)
+        )
+        return jnp.where(weights != 0, weights * convert(values, dtype), 0)
+
+    pairs = itertools.product(taps_of(rows), taps_of(columns))
+    return functools.reduce(jnp.add, itertools.starmap(term, pairs))
+
+
 def _nearest(image: jax.Array, settings: Settings, axes: Shape) -> jax.Array:
     """Working an index out is a little faster than waiting for it from a table."""
     for n, m, axis in zip(settings.source, settings.target, axes, strict=True):
@@ -82,6 +104,10 @@ def compute(call: Call[Settings]) -> list[jax.Array]:
     rows, columns = (taps_along(axis, settings) for axis in (0, 1))
     blends = settings.transposed or any((taps.weights != 1).any() for taps in (rows, columns))
     dtype = working_dtype([image]) if blends else image.dtype
+
+    is_wide = call.on_cuda and not layout.planar and layout.channels >= _MANY_CHANNELS
+    if settings.transposed and is_wide and rows.most * columns.most <= _MOST_TAP_PAIRS:
+        return [_blend_both(image, rows, columns, dtype).astype(call.dtype)]
 
     def across(image: jax.Array) -> jax.Array:
         return _blend(image, columns, layout.pixel_axes[1], settings, dtype)

@@ -26,19 +26,18 @@ def _pieces(call: Comparison, values: Values) -> list[Values]:
 
 
 def _disguised(piece: Values, salt: int) -> Values:
-    """The same values, by operations that LLVM drops and XLA does not see through.
+    """The same images, by operations that LLVM drops and XLA does not see through.
 
     XLA's GPU cost model takes each sum of a loop to make its inputs anew, so it stores what several
     sums share. Disguised, they share nothing. Using the bits twice also keeps XLA from moving a
     reshape into a term, which would store whatever comes before it.
     """
 
-    def same(array: jax.Array) -> jax.Array:
-        bits = array.astype(jnp.uint32) if array.dtype == bool else as_bits(array)
-        bits |= bits & salt
-        return bits != 0 if array.dtype == bool else bits.view(array.dtype)
+    def same(image: jax.Array) -> jax.Array:
+        bits = as_bits(image)
+        return (bits | bits & salt).view(image.dtype)
 
-    return jax.tree.map(same, piece)
+    return piece._replace(x=same(piece.x), ref=same(piece.ref))
 
 
 def _terms(call: Comparison, statistic: Statistic, piece: Values) -> jax.Array:
@@ -49,7 +48,7 @@ def _terms(call: Comparison, statistic: Statistic, piece: Values) -> jax.Array:
 
 def totals(call: Comparison, statistics: list[Statistic], values: Values) -> Totals:
     layout, pieces = call.layout, _pieces(call, values)
-    shares_much = len(call.settings.statistics) > 1 or "weights" in call.operands
+    shares_much = len(call.settings.statistics) > 1 or call.mask is not None
     hides = call.on_cuda and shares_much and any(callable(s.term) for s in statistics)
     own = [
         (s, _disguised(piece, 2 + k) if hides else piece)
