@@ -1,1 +1,1 @@
-"""Error metrics that are formulas of counted means, in plain JAX."""
+"""Error metrics that are formulas of counted means."""
