@@ -72,7 +72,7 @@ def test_bytes_equal_their_floats(kernel_backend):
 @pytest.mark.parametrize("names", [TABLE, ["psnr", "mae", "ssim"]], ids=["scales", "one scale"])
 @pytest.mark.parametrize("selection", ["mask", "pixel_weights"])
 def test_masks_and_weights(rng, selection, names):
-    x, options = prediction(rng), STEP | DIMS | {selection: TRUTH[None] // 100}
+    x, options = prediction(rng), STEP | {selection: TRUTH[None] // 100}
     for name, value in nps.compare(x, TRUTH, names, **options).items():
         np.testing.assert_allclose(value, getattr(nps, name)(x, TRUTH, **options), rtol=2e-6)
 

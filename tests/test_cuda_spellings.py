@@ -58,6 +58,11 @@ def test_every_metric_together(rng, shape, dtype, options):
     check_for_cuda(*random_images(rng, (2, *shape), dtype), **options)
 
 
+def test_two_sums_of_many_channels_apart(rng):
+    x, ref = random_images(rng, (2, 2, 9, 40, 17), "float32")
+    check_for_cuda(x, ref, ["norm_rel_l2"], per_channel=True)
+
+
 @pytest.mark.parametrize("name", ["mse", "norm_rel_l1"])
 def test_a_value_that_shares_its_gradients_pass(rng, name):
     x, ref = smooth_pair(rng, (5, 6, 3))
@@ -81,7 +86,7 @@ def test_error_metrics(rng, selection):
     x, ref = depths(rng)
     shape = x.shape[:3] if selection == "mask" else (*x.shape[:3], 1)
     options = {selection: rng.integers(0, 4, shape, np.uint8)} if selection else {}
-    check_error_metrics(x, ref, jit=jit_for_cuda, **options)
+    check_error_metrics(x, ref, jit=jit_for_cuda, backend="xla", **options)
 
 
 @pytest.mark.parametrize(

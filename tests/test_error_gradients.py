@@ -219,7 +219,9 @@ def test_shard_map(batch):
 def test_export_with_a_symbolic_batch(batch):
     (x, ref, _), _ = batch
     images = jax.ShapeDtypeStruct(jax.export.symbolic_shape("batch, 8, 7, 3"), np.float32)
-    exported = jax.export.export(jax.jit(scores), platforms=("cpu", "cuda"))(images, ref)
+    allowed = [jax.export.DisabledSafetyCheck.custom_call("nppstats_depth_errors")]
+    export = jax.export.export(jax.jit(scores), platforms=("cpu", "cuda"), disabled_checks=allowed)
+    exported = export(images, ref)
     for name, actual in exported.call(x, ref).items():
         wanted, size = expected(name, x, ref)
         assert (abs(actual - wanted) <= 2e-6 * size).all(), name

@@ -29,13 +29,13 @@ def program(names, jit, **options):
     return jit(lambda x, ref, arrays: scores(x, ref, names, **arrays, **options))
 
 
-def check(x, ref, names=NAMES, rtol=2e-6, jit=jax.jit, **options):
+def check(x, ref, names=NAMES, rtol=2e-6, jit=jax.jit, backend="auto", **options):
     options.setdefault("channel_axis", -1)
     if options.pop("per_channel", False):
         options["per_channel"] = True
         names = [name for name in names if name not in POOLED]
     arrays = {k: options.pop(k) for k in ("mask", "pixel_weights") if k in options}
-    found = program(tuple(names), jit, **options)(x, ref, arrays)
+    found = program(tuple(names), jit, backend=backend, **options)(x, ref, arrays)
     for name in names:
         wanted, size = expected(name, x, ref, **arrays, **options)
         actual = np.asarray(found[name])

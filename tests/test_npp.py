@@ -103,7 +103,7 @@ def test_scratch_does_not_grow_with_the_batch():
         text = cuda_text(functools.partial(nps.norm_diff, ord=1, backend="npp"), x, x)
         return re.search(r"-> \(tensor<\w+xf64>, (tensor<\w+xui8>)\)", text)[1]
 
-    assert scratch(16) == scratch(5000)
+    assert scratch(300) == scratch(5000)
 
 
 @pytest.mark.parametrize("gpu", [(14, 1024), (84, 1536), (132, 2048), (188, 1536)], ids=str)

@@ -103,8 +103,9 @@ def test_any_shape(kernel_backend, data):
     check(name, noisy(rng, ref, 50), ref, kernel_backend, **options)
 
 
-@pytest.mark.optimized
-@pytest.mark.parametrize("name", ["ssim", "ssim_map", "ms_ssim"])
+@pytest.mark.parametrize(
+    "name", [pytest.param("ssim", marks=pytest.mark.optimized), "ssim_map", "ms_ssim"]
+)
 @pytest.mark.parametrize(("offset", "span"), [(300, 1), (-1e4, 1), (0, 1e-30), (0, 1e30)])
 def test_any_offset_and_scale(rng, kernel_backend, name, offset, span):
     flat = np.full_like(PHOTO, 200)
