@@ -102,10 +102,10 @@ def test_equal_images_and_constant_differences(shape):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("count", [6, 7, 8])
+@pytest.mark.parametrize(("count", "at_once"), [(6, 3), (7, 3), (8, 3), (9, 4), (15, 7), (23, 9)])
 @pytest.mark.parametrize("options", [{}, PLANAR | APART], ids=["interleaved", "planes"])
-def test_slices_with_any_remainder(rng, monkeypatch, count, options):
-    monkeypatch.setattr(npp_call, "_MOST_SLICE_PAIRS", 3)
+def test_slices_with_any_remainder(rng, monkeypatch, count, at_once, options):
+    monkeypatch.setattr(npp_call, "_MOST_SLICE_PAIRS", at_once)
     x, ref = random_images(rng, (2, count, 2, 9, 3), "uint8")
     check("npp", x, ref, ["mse"], **options)
     check("npp", x[:, None], ref[:2], ["mse"], **options)
