@@ -125,8 +125,9 @@ _FAMILY: Family[Call[Any]] = Family(
 MOMENTS = Operation("moments", _results, _FAMILY.compute)
 
 
-def _only_those_used(are_used: list[bool], equation: Any) -> tuple[list[bool], Any]:
+def _only_those_used(are_used: list[bool], *rest: Any) -> tuple[list[bool], Any]:
     """XLA would make all the sums of a loop for the sake of one."""
+    equation = rest[-1]  # Newer JAX passes another argument before it.
     if not any(are_used):
         return [False] * len(equation.invars), None
     settings = equation.params["settings"]

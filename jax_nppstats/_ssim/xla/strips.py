@@ -18,6 +18,8 @@ from jax_nppstats._ssim.xla.moments import Patches
 
 _ROWS = -2
 _LEAST_ROWS = 16
+# A larger gradient needs fresh memory even in strips, and many cores are faster on whole arrays.
+_MOST_GRADIENT_VALUES = 2**20
 # From pixels, and what each of their windows is given, to arrays with a row for each window or
 # pixel, or with one for all.
 Work: TypeAlias = Callable[[Patches, Any, jax.Array | None], Sequence[jax.Array]]
@@ -29,6 +31,8 @@ def by_strips(
     """`work(pixels, given, weights)`, which must be a sum of what each window contributes."""
     shape = pixels.anchor[0].shape
     if call.on_cuda or call.reading.spatial_dims == 1 or not is_static(shape):
+        return work(pixels, given, weights)
+    if call.settings.varied and math.prod(call.batch + call.layout.shape) > _MOST_GRADIENT_VALUES:
         return work(pixels, given, weights)
     height = shape[_ROWS] - call.settings.halos[_ROWS]
     count = min(math.ceil(math.prod(shape) / values_at_once(call)), height // _LEAST_ROWS)
