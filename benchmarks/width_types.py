@@ -1,6 +1,5 @@
 """The norms, SSIM, `resize` and `luma` on unusual shapes and types, each beside its peer."""
 
-import dataclasses
 import functools
 import itertools
 import math
@@ -11,7 +10,7 @@ import jax
 import jax.numpy as jnp
 import jnp_peers
 import reference
-from harness import Race, Times, describe, duel, run, spec, table, with_gradient
+from harness import describe, spec
 from pointwise import SIX, Case
 from survey import Contest, batch_of
 
@@ -105,5 +104,3 @@ def contests(platform: str) -> Iterator[Contest]:
 
 def _widened(image: jax.Array) -> jax.Array:
     return image.astype(jnp.promote_types(image.dtype, jnp.float32))
-
-
