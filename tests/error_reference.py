@@ -71,6 +71,16 @@ def expected(name, x, ref, *, per_channel=False, **options):
     return value, 100 * np.sqrt(mean(e * e)) if name == "silog" else value
 
 
+def assert_expected(found, x, ref, names, rtol=2e-6, **options):
+    for name in names:
+        wanted, size = expected(name, x, ref, **options)
+        actual = np.asarray(found[name])
+        assert actual.shape == wanted.shape, name
+        is_same = (actual == wanted) | (np.isnan(actual) & np.isnan(wanted))
+        with np.errstate(invalid="ignore"):
+            assert (is_same | (abs(actual - wanted) <= rtol * size)).all(), (name, actual, wanted)
+
+
 def aligned(x, ref, method, keep):
     """Of one image."""
     x, a, b = np.float64(x), np.float64(x[keep]), np.float64(ref[keep])

@@ -5,7 +5,7 @@ import functools
 import jax
 import numpy as np
 import pytest
-from error_reference import DEPTH, expected
+from error_reference import DEPTH, assert_expected
 from reference import cuda_text
 
 import jax_nppstats as nps
@@ -13,16 +13,8 @@ import jax_nppstats as nps
 MAPS = jax.ShapeDtypeStruct((4, 375, 1242, 1), np.float32)
 
 
-def check(x, ref, **options):
-    found = nps.depth_errors(x, ref, **options)
-    options.pop("backend")
-    for name in DEPTH:
-        wanted, size = expected(name, x, ref, **options)
-        actual = np.asarray(found[name])
-        assert actual.shape == wanted.shape, name
-        is_same = (actual == wanted) | (np.isnan(actual) & np.isnan(wanted))
-        with np.errstate(invalid="ignore"):
-            assert (is_same | (abs(actual - wanted) <= 2e-6 * size)).all(), (name, actual, wanted)
+def check(x, ref, backend, **options):
+    assert_expected(nps.depth_errors(x, ref, backend=backend, **options), x, ref, DEPTH, **options)
 
 
 @pytest.mark.parametrize("channels, masked", [(1, False), (1, True), (2, True)])

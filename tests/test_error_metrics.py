@@ -9,7 +9,7 @@ import optax
 import pytest
 import scipy.stats
 from conftest import by_effort
-from error_reference import DEPTH, NAMES, POOLED, aligned, expected, scores
+from error_reference import DEPTH, NAMES, POOLED, aligned, assert_expected, scores
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -36,13 +36,7 @@ def check(x, ref, names=NAMES, rtol=2e-6, jit=jax.jit, backend="auto", **options
         names = [name for name in names if name not in POOLED]
     arrays = {k: options.pop(k) for k in ("mask", "pixel_weights") if k in options}
     found = program(tuple(names), jit, backend=backend, **options)(x, ref, arrays)
-    for name in names:
-        wanted, size = expected(name, x, ref, **arrays, **options)
-        actual = np.asarray(found[name])
-        assert actual.shape == wanted.shape, name
-        is_same = (actual == wanted) | (np.isnan(actual) & np.isnan(wanted))
-        with np.errstate(invalid="ignore"):
-            assert (is_same | (abs(actual - wanted) <= rtol * size)).all(), (name, actual, wanted)
+    assert_expected(found, x, ref, names, rtol, **arrays, **options)
 
 
 @pytest.mark.parametrize("dtype", ["uint8", "int16", "int32", "float16", "bfloat16", "float32"])
