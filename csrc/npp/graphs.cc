@@ -1,5 +1,6 @@
 #include "npp/graphs.h"
 
+#include <algorithm>
 #include <map>
 #include <mutex>
 
@@ -11,6 +12,8 @@ namespace {
 
 // The driver does not say what a graph takes, so these are allowances.
 constexpr int64_t kBytesPerCall = 16 << 10, kBytesPerGraph = 512 << 10, kBudget = 256 << 20;
+// The host's launches are then the limit, and more streams slow them down.
+constexpr int kMostStreamsWithoutGraph = 16;
 
 // It writes to memory of its own, since XLA's results and scratch move more often than its inputs.
 class Graph {
@@ -65,7 +68,8 @@ bool is_being_captured(cudaStream_t stream) {
 }  // namespace
 
 void run_or_replay(cudaStream_t origin, const Job& job, const WorkInto& work_into) {
-  if (job.streams > 1 && !is_being_captured(origin)) {
+  const bool is_captured = is_being_captured(origin);
+  if (job.streams > 1 && !is_captured) {
     int64_t cost = kBytesPerGraph + job.calls * kBytesPerCall;
     for (const Output& output : job.outputs) cost += output.bytes;
     const auto capture = [&] { return std::make_unique<Graph>(origin, job, work_into); };
@@ -74,7 +78,8 @@ void run_or_replay(cudaStream_t origin, const Job& job, const WorkInto& work_int
     if (const Graph* graph = graphs.cache.visit(job.identity, cost, capture))
       return graph->launch(origin, job);
   }
-  run_on_side_streams(origin, job.streams, work_into(job.outputs));
+  const int streams = is_captured ? job.streams : std::min(job.streams, kMostStreamsWithoutGraph);
+  run_on_side_streams(origin, streams, work_into(job.outputs));
 }
 
 }  // namespace nppstats::npp
