@@ -227,6 +227,20 @@ def test_a_nan_reaches_only_the_outputs_that_weigh_it(rng, method, size):
     np.testing.assert_array_equal(np.isnan(backward(cotangent)[0]), reached)
 
 
+@pytest.mark.covering(2)
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+@pytest.mark.parametrize("size", [(9, 14), (45, 100), (67, 150), (90, 31)], ids=str)
+@pytest.mark.parametrize("method", ["nearest", "bilinear"])
+def test_a_gradient_of_two_taps_or_fewer(rng, kernel_backend, method, size, dtype):
+    """Most pixels have none, and those must not see a NaN."""
+    x, options = random_images(rng, (2, 90, 201, 3), dtype), {"method": method}
+    check_gradient(x, size, backend=kernel_backend, border="constant", **options)
+    scale = functools.partial(nps.resize, size=size, backend=kernel_backend, **options)
+    (gradient,) = jax.vjp(scale, x)[1](np.full((2, *size, 3), np.nan, x.dtype))
+    reached = resize_reference.gradient(np.ones((2, *size, 3)), x.shape[1:3], **options) != 0
+    np.testing.assert_array_equal(np.float32(gradient), np.where(reached, np.nan, 0))
+
+
 @pytest.mark.parametrize("method", ["bilinear", "bicubic"])
 def test_derivatives_and_vmap(rng, method):
     x = random_images(rng, (3, 5, 4, 2), "float32")

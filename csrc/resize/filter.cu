@@ -154,7 +154,7 @@ __device__ void blend_across(const Filter& job, const GroupColumn* blended, Colu
     }
   };
 
-  const auto [first, heaviest, fill_weight] = column.heading;
+  const auto [fill_weight, first, heaviest] = column.heading;
   if constexpr (kPivots) {
     each_row(blended + heaviest * job.channels + column.channel,
              [&, weight = fill_weight](auto& sum, float value) { sum.start(value, weight); });

@@ -51,9 +51,12 @@ void run(cudaStream_t stream, ffi::RemainingArgs operands, ffi::Result<ffi::AnyB
                       [&](auto tag) { launch<typename decltype(tag)::Type>(job, stream); });
   };
 
-  if (kernel == "nearest" || kernel == "bilinear") {
+  if (kernel == "nearest" || kernel == "bilinear" || kernel == "weighed") {
+    const Joining joining = kernel == "nearest"    ? Joining::kPicks
+                            : kernel == "bilinear" ? Joining::kBlends
+                                                   : Joining::kWeighs;
     return start(Pairs{planes, entries_of<Pair>(rows, planes.target_height, 1),
-                       entries_of<Pair>(columns, width, 1), kernel == "bilinear"});
+                       entries_of<Pair>(columns, width, 1), joining});
   }
   require(kernel == "plain" || kernel == "pivoted", kernel, " is no way to resize");
   require(tile_width > 0 && span % kSpanUnit == 0 && rows.extent(1) > 1 && rows.extent(1) % 2 &&

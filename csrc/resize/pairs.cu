@@ -1,5 +1,8 @@
 // Filters of one or two taps, which need no shared memory. A lane walks down a few columns of the
 // target, 32 apart.
+#include <cooperative_groups.h>
+#include <cooperative_groups/reduce.h>
+
 #include <type_traits>
 
 #include "device_support.cuh"
@@ -7,6 +10,8 @@
 
 namespace nppstats::resize {
 namespace {
+
+namespace cg = cooperative_groups;
 
 constexpr int kWarps = 4;
 constexpr int kBlocksPerSm = 6;  // Leaves the registers to keep many loads in flight.
@@ -51,7 +56,8 @@ struct Lane {
   __device__ Pair column_tap(const Pairs& job, int k) const {
     const auto [pixel, channel] = column(job, k);
     const Pair tap = job.columns[pixel];
-    return {tap.first * job.channels + channel, tap.second * job.channels + channel, tap.share};
+    return {tap.rest, tap.share, tap.first * job.channels + channel,
+            tap.second * job.channels + channel};
   }
 
   // Lane k holds the tap of the strip's row k.
@@ -64,9 +70,10 @@ struct Lane {
   // one row, from the warp's first column to its last, unless the columns skip most of that.
   __device__ void prefetch(const Pairs& job, int row, int first, int last) const {
     constexpr int kLine = 128 / sizeof(T), kMaxLines = 12;
-    first = max(__shfl_sync(~0u, first, 0), 0);
-    last = max(__shfl_sync(~0u, last, 31), first);
-    if (row < 0 || last - first > kMaxLines * kLine) return;
+    const auto warp = cg::tiled_partition<32>(cg::this_thread_block());
+    first = cg::reduce(warp, unsigned(first), cg::less<unsigned>());  // The fill loses both.
+    last = max(cg::reduce(warp, last, cg::greater<int>()), first);
+    if (row < 0 || first < 0 || last - first > kMaxLines * kLine) return;
     const T* start = source + int64_t{row} * job.source_row;
 #pragma unroll 1
     for (int at = first; at < last + kLine; at += kLine) prefetch_line(start + min(at, last));
@@ -88,8 +95,9 @@ struct Lane {
   T* target;
 };
 
-template <class T>
-__device__ float blend(float a, float b, float share) {
+template <class T, bool kWeighs>
+__device__ float blend(float a, float b, float rest, float share) {
+  if constexpr (kWeighs) return fmaf(share, b, rest * a);
   if constexpr (std::is_integral_v<T>) return fmaf(share, b - a, a);
   // This form keeps an infinity; the comparison keeps flat images exactly flat.
   return a == b ? a : fmaf(share, b, (1 - share) * a);
@@ -103,7 +111,8 @@ __device__ T rounded(float value) {
 }
 
 // Keeps the two source rows that it last blended across, so that enlarging reads each only once.
-template <class T, bool kFills>
+// `kWeighs` is for a gradient, whose missing taps are a fill of 0.
+template <class T, bool kFills, bool kWeighs = false>
 __global__ void __launch_bounds__(32 * kWarps, kBlocksPerSm) bilinear(const Pairs job) {
   constexpr int kCount = kColumns<T>;
   const Lane<T> lane(job);
@@ -113,14 +122,17 @@ __global__ void __launch_bounds__(32 * kWarps, kBlocksPerSm) bilinear(const Pair
   for (int k = 0; k < kCount; ++k) taps[k] = lane.column_tap(job, k);
 
   if (job.target_height > job.source_height) {
-    const bool is_new = __shfl_up_sync(~0u, own_row.second, 1) != own_row.second;
-    const bool has_row = is_new && threadIdx.x % 32 < lane.height;
-    lane.prefetch(job, has_row ? own_row.second : -1, taps[0].first, taps[kCount - 1].second);
+    const int lowest = max(own_row.first, own_row.second);
+    const bool is_new = __shfl_up_sync(~0u, lowest, 1) != lowest;
+    const Pair& last = taps[kCount - 1];
+    lane.prefetch(job, is_new && threadIdx.x % 32 < lane.height ? lowest : -1, taps[0].first,
+                  max(last.first, last.second));
   }
 
   float upper[kCount], lower[kCount];
   const auto load = [&](int row, Loaded<T>(&pairs)[2 * kCount]) {
     const auto inside = [](int index) { return kFills ? max(index, 0) : index; };
+    if (kWeighs && row < 0) return;
 #pragma unroll
     for (int k = 0; k < kCount; ++k) {
       pairs[2 * k] = lane.load(job, inside(row), inside(taps[k].first));
@@ -129,13 +141,13 @@ __global__ void __launch_bounds__(32 * kWarps, kBlocksPerSm) bilinear(const Pair
   };
   const auto blend_into_lower = [&](int row, const Loaded<T>(&pairs)[2 * kCount]) {
     const auto value = [&](Loaded<T> loaded, int column) {
-      return kFills && (row | column) < 0 ? job.fill : static_cast<float>(loaded);
+      return kFills && (row | column) < 0 ? (kWeighs ? 0 : job.fill) : static_cast<float>(loaded);
     };
 #pragma unroll
     for (int k = 0; k < kCount; ++k) {
       const Pair& tap = taps[k];
-      lower[k] =
-          blend<T>(value(pairs[2 * k], tap.first), value(pairs[2 * k + 1], tap.second), tap.share);
+      lower[k] = blend<T, kWeighs>(value(pairs[2 * k], tap.first),
+                                   value(pairs[2 * k + 1], tap.second), tap.rest, tap.share);
     }
   };
 
@@ -144,6 +156,7 @@ __global__ void __launch_bounds__(32 * kWarps, kBlocksPerSm) bilinear(const Pair
   for (int row = 0; row < lane.height; ++row) {
     const int first = __shfl_sync(~0u, own_row.first, row);
     const int second = __shfl_sync(~0u, own_row.second, row);
+    const float rest = kWeighs ? __shfl_sync(~0u, own_row.rest, row) : 0;
     const float share = __shfl_sync(~0u, own_row.share, row);
     if (first != upper_row || second != lower_row) {
       Loaded<T> above[2 * kCount], below[2 * kCount];
@@ -158,7 +171,7 @@ __global__ void __launch_bounds__(32 * kWarps, kBlocksPerSm) bilinear(const Pair
     }
 #pragma unroll
     for (int k = 0; k < kCount; ++k) {
-      lane.store(job, row, k, rounded<T>(blend<T>(upper[k], lower[k], share)));
+      lane.store(job, row, k, rounded<T>(blend<T, kWeighs>(upper[k], lower[k], rest, share)));
     }
   }
 }
@@ -196,7 +209,9 @@ __global__ void __launch_bounds__(32 * kWarps, kBlocksPerSm) nearest(const Pairs
 template <class T>
 void launch(const Pairs& job, cudaStream_t stream) {
   const auto [tiles, strips] = tiles_and_strips<T>(job);
-  const auto kernel = !job.blends ? nearest<T> : job.fills ? bilinear<T, true> : bilinear<T, false>;
+  auto kernel = job.fills ? bilinear<T, true> : bilinear<T, false>;
+  if (job.joining == Joining::kPicks) kernel = nearest<T>;
+  if (job.joining == Joining::kWeighs) kernel = bilinear<T, true, !std::is_integral_v<T>>;
   launch_blocks(kernel, (job.count * tiles * strips - 1) / kWarps + 1, 32 * kWarps, 0, job, stream);
 }
 

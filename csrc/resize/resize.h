@@ -21,15 +21,18 @@ struct Planes {
   float fill;
 };
 
-// For at most two taps: an output is `first` blended with `share` of `second`.
+// For at most two taps: an output is `rest` of `first` and `share` of `second`.
 struct alignas(16) Pair {
+  float rest, share;
   int first, second;
-  float share;
 };
+
+// Blends have weights that sum to 1. Those of a gradient are any, and it has no fill but 0.
+enum class Joining { kPicks, kBlends, kWeighs };
 
 struct Pairs : Planes {
   const Pair *rows, *columns;  // One for each pixel along that axis of the target.
-  bool blends;
+  Joining joining;
 };
 
 // For any number of taps, a block makes one tile of the target: `kGroups` groups of `kGroupRows`
@@ -46,8 +49,8 @@ struct alignas(16) GroupTap {
 
 // The taps of a target pixel are neighbours. Their weights follow this, four in each entry.
 struct alignas(16) ColumnHeading {
-  int first, heaviest;
   float fill_weight;
+  int first, heaviest;
 };
 
 // The elements of a source row that one tile reads.

@@ -8,7 +8,7 @@ from types import ModuleType
 
 import jax
 
-_ABI_VERSION = 7
+_ABI_VERSION = 8
 _REINSTALL = (
     "Reinstall jax-nppstats on Linux with NPPSTATS_REQUIRE_CUDA=ON set, so that the build shows "
     "its errors and cannot leave the extension out"

@@ -1,11 +1,17 @@
-"""Tells, while lowering, whether an operand lies in memory whatever reads it."""
+"""Makes XLA keep an array in memory, and tells while lowering whether an operand lies there."""
 
-from typing import Any
+import functools
+from typing import Any, TypeVar
 
+import jax
+from jax.experimental.xla_metadata import set_xla_metadata
 from jax.interpreters import mlir
+
+Tree = TypeVar("Tree")
 
 # XLA cannot fuse these with a reader, so their results are stored anyway.
 _STORING = {
+    "stablehlo.case",
     "stablehlo.constant",
     "stablehlo.convolution",
     "stablehlo.custom_call",
@@ -14,6 +20,26 @@ _STORING = {
     "stablehlo.while",
 }
 _RELABELLING = {"stablehlo.reshape", "sdy.sharding_constraint"}
+
+
+def _through_a_call(arrays: Tree) -> Tree:
+    with set_xla_metadata(inlineable="false"):
+        return jax.jit(jax.lax.optimization_barrier)(arrays)
+
+
+@functools.partial(jax.jit, inline=True)
+def _stored_before_jax_0_11_1(arrays: Tree) -> Tree:
+    """There the CPU's compiler drops barriers first and fuses afterwards, but not into a call."""
+    return jax.lax.platform_dependent(
+        arrays, cpu=_through_a_call, default=jax.lax.optimization_barrier
+    )
+
+
+def stored(arrays: Tree) -> Tree:
+    """The same arrays, with nothing fused across them."""
+    if jax.__version_info__ >= (0, 11, 1):
+        return jax.lax.optimization_barrier(arrays)
+    return _stored_before_jax_0_11_1(arrays)
 
 
 def _extents(value: Any) -> list[int]:

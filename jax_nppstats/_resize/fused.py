@@ -15,7 +15,7 @@ _TYPES = ("uint8", "int8", "uint16", "int16", "float16", "bfloat16", "float32")
 _LEAST_ROW_VALUES = 32  # Fewer leave lanes of a warp idle.
 _MOST_ROW_VALUES = 2**29 - 1
 _MOST_ROW_TAPS = 1024  # A thread adds them one by one, in float32.
-_OF_PAIRS = ("nearest", "bilinear")
+_OF_PAIRS = ("nearest", "bilinear", "weighed")
 _LEAST_TILED_ROWS = 8  # Half a tile.
 _MOST_READS = 2  # Of each column, by tiles that overlap.
 
@@ -26,26 +26,31 @@ def _channels_in_a_row(call: Call[Settings]) -> int:
 
 def _kernel(call: Call[Settings]) -> str:
     settings = call.settings
+    axes = [taps_along(axis, settings) for axis in (0, 1)]
+    has_pairs = all(taps.most <= 2 for taps in axes)
     if settings.transposed:
-        return "plain"
+        return "weighed" if has_pairs else "plain"
     if settings.only_picks:
         return "nearest"
-    axes = (taps_along(axis, settings) for axis in (0, 1))
-    if all(taps.most <= 2 and taps.weights.min() > 0 for taps in axes):
+    if has_pairs and all(taps.weights.min() > 0 for taps in axes):
         return "bilinear"
     # Rounding to 8 bits hides the error of a plain sum.
     return "pivoted" if call.dtype.itemsize > 1 else "plain"
 
 
 @functools.lru_cache(maxsize=1)
-def _planned_tiles(settings: Settings, channels: int) -> tables.Tiles | None:
-    return tables.tiles(taps_along(1, settings), channels)
+def _planned_tiles(settings: Settings, channels: int, least_room: int) -> tables.Tiles | None:
+    return tables.tiles(taps_along(1, settings), channels, least_room)
 
 
 def _tiles(call: Call[Settings]) -> tables.Tiles | None:
-    if _kernel(call) in _OF_PAIRS:
+    settings, kernel = call.settings, _kernel(call)
+    if kernel in _OF_PAIRS:
         return None
-    return _planned_tiles(call.settings, _channels_in_a_row(call))
+    # Shrinking floats waits for memory, and fewer blocks leave more room for the cache.
+    shrinks = settings.target[1] < settings.source[1]
+    is_bound_by_reads = kernel == "pivoted" and call.dtype == jnp.float32 and shrinks
+    return _planned_tiles(settings, _channels_in_a_row(call), 1 + is_bound_by_reads)
 
 
 def refusal(call: Call[Settings]) -> str | None:
@@ -86,7 +91,7 @@ def compute(call: Call[Settings]) -> list[jax.Array]:
         packed = [tables.group_taps(rows, kernel == "pivoted"), across, tiles.spans]
     else:
         column_taps = 2
-        packed = [tables.pairs(rows), tables.pairs(columns)]
+        packed = [tables.pairs(taps, settings.transposed) for taps in (rows, columns)]
     return custom_call(
         "nppstats_resize",
         [*call.images, *(jnp.asarray(t[(None,) * call.batch_rank], jnp.int32) for t in packed)],

@@ -7,22 +7,25 @@ from typing import NamedTuple
 import numpy as np
 
 from jax_nppstats._core import extension
-from jax_nppstats._resize.taps import Taps
+from jax_nppstats._resize.taps import FILL, Taps
 
 _WARP, _WIDE = 32, 256
-_ROOMS = (1, 2, 3)  # In the kernel's units. The less a tile takes, the more blocks run at once.
+_MOST_ROOM = 3  # In the kernel's units. The less a tile takes, the more blocks run at once.
 _WINDOWS_IN_A_TILE = 8  # Neighbouring tiles overlap by up to one.
 
 
 def _words(indices: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Structs of floats and then ints, padded to their alignment of four words."""
     floats = weights.astype(np.float32).view(np.int32)
-    return np.concatenate([indices.astype(np.int32), floats], -1)
+    padding = np.zeros((*floats.shape[:-1], -(floats.shape[-1] + indices.shape[-1]) % 4))
+    return np.concatenate([floats, indices, padding], -1, dtype=np.int32, casting="unsafe")
 
 
-def pairs(taps: Taps) -> np.ndarray:
-    pixels, weights = taps.lists()
-    shares = weights[:, 1:].sum(1, keepdims=True)
-    return _words(pixels[:, [0, -1]], np.pad(shares, ((0, 0), (0, 1))))[:, None]
+def pairs(taps: Taps, transposed: bool) -> np.ndarray:
+    pixels, weights = taps.lists(2)
+    if transposed:  # A tap that is missing must read nothing, or it could let a NaN through.
+        pixels = np.where(weights == 0, FILL, pixels)
+    return _words(pixels, weights)[:, None]
 
 
 def _run(inside: Taps) -> tuple[np.ndarray, np.ndarray]:
@@ -40,8 +43,7 @@ def column_taps(taps: Taps) -> tuple[np.ndarray, int]:
     weights.reshape(taps.size, -1)[inside.outputs, inside.pixels - first[inside.outputs]] = (
         inside.weights
     )
-    fill = np.pad(taps.fill_weights()[:, None], ((0, 0), (0, 1)))
-    heading = _words(np.stack([first, inside.heaviest()], -1), fill)
+    heading = _words(np.stack([first, inside.heaviest()], -1), taps.fill_weights()[:, None])
     return np.concatenate([heading[None], weights.view(np.int32).swapaxes(0, 1)]), longest
 
 
@@ -67,8 +69,7 @@ def group_taps(taps: Taps, has_pivots: bool) -> np.ndarray:
     weights = np.zeros((*rows.shape, group_rows))
     weights[group, place + is_other * (own - starts), member] = inside.weights
     rows = np.c_[rows.max(1), rows]
-    weights = np.concatenate([fill[:, None], weights], 1)
-    return np.roll(_words(rows[..., None].repeat(group_rows, -1), weights), group_rows, -1)
+    return _words(rows[..., None], np.concatenate([fill[:, None], weights], 1))
 
 
 class Tiles(NamedTuple):
@@ -84,7 +85,7 @@ class Tiles(NamedTuple):
     room: int
 
 
-def tiles(taps: Taps, channels: int) -> Tiles | None:
+def tiles(taps: Taps, channels: int, least_room: int) -> Tiles | None:
     """About the widest that fit, or None if not even one pixel does."""
     firsts, lasts = _run(taps.inside())
     lowest, highest = np.minimum.accumulate(firsts[::-1])[::-1], np.maximum.accumulate(lasts)
@@ -100,7 +101,7 @@ def tiles(taps: Taps, channels: int) -> Tiles | None:
         return spans(width)[..., 1].max()
 
     _, unit = extension.kernels().RESIZE_TILE
-    rooms = [unit * count for count in _ROOMS]
+    rooms = [unit * count for count in range(least_room, _MOST_ROOM + 1)]
     room = next((one for one in rooms if one >= _WINDOWS_IN_A_TILE * longest(channels)), rooms[-1])
     # Whole pixels, or for wide tiles of narrow pixels, whole sectors.
     wide = _WIDE if channels < _WARP else row

@@ -12,6 +12,7 @@ import numpy as np
 from jax_nppstats._core.call import Call
 from jax_nppstats._core.dtypes import convert, working_dtype
 from jax_nppstats._core.shapes import Shape
+from jax_nppstats._core.storage import stored
 from jax_nppstats._resize.settings import Settings
 from jax_nppstats._resize.taps import FILL, Taps, taps_along
 
@@ -47,6 +48,7 @@ def _blend(
     pixels, weights = taps.lists(parts * length)
     heaviest_first = np.argsort(-weights, kind="stable")
     pixels, weights = (np.take_along_axis(a, heaviest_first, 1) for a in (pixels, weights))
+    pixels = np.where(weights == 0, 0, pixels)  # One pixel is cheaper to read in vain than many.
     values = list(map(read, pixels.reshape(-1, length).T))
     # Differences from the heaviest tap keep flat images exactly flat. Halved, none can overflow.
     if has_pivots := taps.most > 1 and not settings.transposed:
@@ -55,7 +57,7 @@ def _blend(
     total = functools.reduce(jnp.add, map(weighted, values, weights.reshape(-1, length).T))
     if parts > 1:
         before, after = total.shape[:axis], total.shape[axis:][1:]
-        total = jax.lax.optimization_barrier(total)  # A CPU fuses no gather with a reduction.
+        total = stored(total)  # A CPU fuses no gather with a reduction.
         total = total.reshape(*before, taps.size, parts, *after).sum(axis)
     if not has_pivots:
         return total
@@ -121,12 +123,13 @@ def compute(call: Call[Settings]) -> list[jax.Array]:
         flat = image.reshape(*outer, layout.height, math.prod(row))
         return _blend(flat, rows, -2, settings, dtype).reshape(*outer, rows.size, *row)
 
-    # Going across costs more, so it is done on the fewer rows.
-    first, second = (down, across) if rows.size < layout.height else (across, down)
-    image = first(image)
     # Fused, the first pass is made again for each tap of the second. A GPU has time for that
-    # while an output has few taps in all.
-    if not call.on_cuda or rows.most * columns.most > _MOST_FUSED_TAPS:
-        image = jax.lax.optimization_barrier(image)
-    image = second(image)
+    # while an output has few taps in all. Otherwise going across, which costs more, is done on
+    # the fewer rows.
+    if call.on_cuda and rows.most * columns.most <= _MOST_FUSED_TAPS:
+        image = across(down(image)) if rows.most >= columns.most else down(across(image))
+    elif rows.size < layout.height:
+        image = across(stored(down(image)))
+    else:
+        image = down(stored(across(image)))
     return [_saturated(image, call.dtype) if blends else image]
