@@ -21,7 +21,7 @@ void require(bool condition, const Parts&... parts) {
   if (condition) return;
   std::ostringstream message;
   (message << ... << parts);
-  throw std::runtime_error(message.str());
+  throw std::invalid_argument(message.str());
 }
 
 inline int narrow(int64_t value, const char* what) {
@@ -39,6 +39,8 @@ struct Reporting<function> {
     try {
       function(arguments...);
       return ffi::Error::Success();
+    } catch (const std::invalid_argument& error) {
+      return ffi::Error::InvalidArgument(std::string("jax_nppstats: ") + error.what());
     } catch (const std::exception& error) {
       return ffi::Error::Internal(std::string("jax_nppstats: ") + error.what());
     }

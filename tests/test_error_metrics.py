@@ -156,6 +156,24 @@ def test_depth_holes_thresholds_and_predictions_that_are_not_positive():
     check(x, ref, DEPTH, channel_axis=None, data_range=(1e-3, 4.5), clip=True)
 
 
+@pytest.mark.parametrize("dtype", ["uint8", "float32"])
+def test_clipping_leaves_the_holes_of_a_uint8_reference(dtype):
+    x, ref = np.array([[5, 9, 7]], dtype), np.uint8([[4, 0, 200]])
+    bounds = (2, 100) if dtype == "uint8" else (0, 255)
+    errors = nps.depth_errors(x, ref, data_range=bounds, clip=True)
+    assert errors["rmse"] == pytest.approx(np.hypot(1, min(200, bounds[1]) - 7) / 2**0.5)
+
+
+def test_a_bad_weight_spoils_a_result_only_where_it_counts(rng):
+    x, ref = depths(rng)
+    weights = np.float32(rng.uniform(1, 2, (*SHAPE[:3], 1)))
+    ref[:, 3, :3], weights[:, 3, :3, 0] = 0, (np.inf, np.nan, -1)
+    check(x, ref, [*DEPTH, "spectral_angle"], pixel_weights=weights)
+    x[:, 0, 0], weights[:, 0, 0] = ref[:, 0, 0], -1  # Where every term is 0.
+    found = program(tuple(NAMES), jax.jit, backend="auto")(x, ref, {"pixel_weights": weights})
+    assert all(np.isnan(value).all() for value in found.values())
+
+
 def test_mean_of_takes_optax_losses_and_predicates(rng):
     x, ref = depths(rng, (5, 7))
     gaps = np.abs(np.float64(x) - ref)

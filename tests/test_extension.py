@@ -13,7 +13,7 @@ EVERY_FAMILY = """
 import functools, jax, numpy as np, jax_nppstats as nps
 x = np.full((99, 99), 3, np.uint8)
 def scores(x, backend):
-    resized = nps.resize(x, (50, 50), backend=backend)
+    resized = nps.resize(x, (50, 50), method="bicubic", backend=backend)
     return nps.norm(x, backend=backend), nps.ssim(x, x, backend=backend), resized[0, 0]
 def calls(backend, scores=scores):
     traced = jax.jit(functools.partial(scores, backend=backend)).trace(x)

@@ -9,6 +9,7 @@ import pytest
 from reference import cuda_text
 
 import jax_nppstats as nps
+from jax_nppstats._core.storage import stored
 
 SHAPE = (8, 301, 403, 3)
 FLOATS, BYTES = (jax.ShapeDtypeStruct(SHAPE, dtype) for dtype in (np.float32, np.uint8))
@@ -84,3 +85,29 @@ def test_six_norms_in_plain_jax_do_not_store_the_difference():
 def test_error_metrics_do_not_store_the_terms_that_their_sums_share(score):
     compiled = jax.jit(score).lower(FLOATS, FLOATS).compile()
     assert compiled.memory_analysis().temp_size_in_bytes < np.prod(SHAPE) / 4
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("per_channel", [False, True])
+@pytest.mark.parametrize("score", [nps.mae, nps.charbonnier, nps.pearson])
+def test_nothing_is_stored_for_a_weight_on_each_pixel(score, per_channel):
+    step = jax.jit(lambda x, ref, w: score(x, ref, pixel_weights=w, per_channel=per_channel))
+    compiled = step.lower(FLOATS, FLOATS, FLOATS.update(shape=(*SHAPE[:3], 1))).compile()
+    assert compiled.memory_analysis().temp_size_in_bytes < np.prod(SHAPE) / 4
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("channels", [3, 4, 13])
+def test_many_weighted_sums_do_not_store_their_terms(channels):
+    images, weights = (FLOATS.update(shape=(*SHAPE[:3], n)) for n in (channels, 1))
+    score = functools.partial(nps.depth_errors, per_channel=True, channel_axis=-1)
+    step = jax.jit(lambda x, ref, w: score(x, ref, pixel_weights=w))
+    compiled = step.lower(images, images, weights).compile()
+    assert compiled.memory_analysis().temp_size_in_bytes < 2 * 4 * images.size
+
+
+@pytest.mark.optimized
+def test_what_is_stored_is_not_made_again():
+    """Without that, SSIM is tens of times slower on a CPU."""
+    compiled = jax.jit(lambda x: stored(x * x + 1)[::-1] * x).lower(FLOATS).compile()
+    assert compiled.memory_analysis().temp_size_in_bytes >= 4 * np.prod(SHAPE)

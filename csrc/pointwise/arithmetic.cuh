@@ -50,7 +50,7 @@ struct Bytes {
     return __dp4a(distance(a, b), distance(a, b), total);
   }
   // There is no instruction for a maximum of bytes; they compete as the high halves of shorts.
-  __device__ static uint32_t raise(uint32_t peak, uint32_t a, uint32_t b) {
+  __device__ static uint32_t larger(uint32_t peak, uint32_t a, uint32_t b) {
     return __vimax3_u16x2(peak, distance(a, b), distance(a, b) << 8);
   }
   __device__ static float peak_value(uint32_t peak) { return max(peak >> 24, peak >> 8 & 0xFF); }
@@ -72,14 +72,14 @@ struct Shorts {
     const uint64_t low = distance(a, b) & 0xFFFF, high = distance(a, b) >> 16;
     return total + low * low + high * high;
   }
-  __device__ static uint32_t raise(uint32_t peak, uint32_t a, uint32_t b) {
+  __device__ static uint32_t larger(uint32_t peak, uint32_t a, uint32_t b) {
     return __vmaxu2(peak, distance(a, b));
   }
   __device__ static float peak_value(uint32_t peak) { return max(peak >> 16, peak & 0xFFFF); }
 };
 
 // Compared as bits, magnitudes keep their order and NaN beats them all.
-__device__ inline uint32_t raise_bits(uint32_t peak, float value) {
+__device__ inline uint32_t larger_bits(uint32_t peak, float value) {
   return max(peak, __float_as_uint(value) & 0x7FFFFFFF);
 }
 
@@ -105,9 +105,9 @@ struct Floats {
     }
     return total;
   }
-  __device__ static uint32_t raise(uint32_t peak, uint32_t a, uint32_t b) {
+  __device__ static uint32_t larger(uint32_t peak, uint32_t a, uint32_t b) {
 #pragma unroll
-    for (int k = 0; k < kPerWord<T>; ++k) peak = raise_bits(peak, difference(a, b, k));
+    for (int k = 0; k < kPerWord<T>; ++k) peak = larger_bits(peak, difference(a, b, k));
     return peak;
   }
   __device__ static float peak_value(uint32_t peak) { return __uint_as_float(peak); }

@@ -43,8 +43,8 @@ __device__ void drop_pixels(Words& words, const uint32_t (&keep)[kKeepWords]) {
 #pragma unroll
   for (int w = 0; w < kLaneWords; ++w) {
     const int pixel = w % (kLaneWords / kChannels) * kPerWord<T>;
-    const int spread = sizeof(T) == 1 ? 0x3210 : (sizeof(T) == 2 ? 0x1100 : 0);
-    words[w] &= __byte_perm(keep[pixel / 4], 0, spread + 0x1111 * (pixel % 4));
+    const int repeating = sizeof(T) == 1 ? 0x3210 : (sizeof(T) == 2 ? 0x1100 : 0);
+    words[w] &= __byte_perm(keep[pixel / 4], 0, repeating + 0x1111 * (pixel % 4));
   }
 }
 

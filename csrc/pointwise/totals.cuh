@@ -39,7 +39,7 @@ class Totals {
       for (int k = 0; k < kLaneWords * kPerWord<T>; ++k) {
         const int w = k / kPerWord<T>;
         uint32_t& peak = relative_peak_[w / kRun];
-        peak = raise_bits(peak, relative_error<T, true>(x[w], ref[w], k % kPerWord<T>));
+        peak = larger_bits(peak, relative_error<T, true>(x[w], ref[w], k % kPerWord<T>));
       }
     }
   }
@@ -84,7 +84,7 @@ class Totals {
   __device__ void add_distances(Distances& totals, int first, const Words& a, const Words& b) {
     fold(first, totals.sum, a, b, Math::add);
     fold(first + 1, totals.squares, a, b, Math::add_squares);
-    fold(first + 2, totals.peak, a, b, Math::raise);
+    fold(first + 2, totals.peak, a, b, Math::larger);
   }
 
   // Runs of at most 12 floats, too short for their rounding to matter, feed the double.

@@ -54,13 +54,10 @@ class Family(Generic[Prepared]):
             self._check(call)
             return call.reading.backend
         for name, backend in self.backends.items():
-            gains = (
-                call.on_cuda
-                and backend.beats_xla
-                and not backend.refusal(call)
-                and backend.beats_xla(call)
-            )
-            if gains and extension.kernels_can_run():
+            # First, since a backend may ask the extension what it can serve.
+            if not (call.on_cuda and backend.beats_xla and extension.kernels_can_run()):
+                continue
+            if not backend.refusal(call) and backend.beats_xla(call):
                 return name
         return "xla"
 

@@ -111,6 +111,17 @@ class Call(Generic[Settings]):
     def batch(self) -> Shape:
         return batch_shape(self.operands.values(), self.batch_rank)
 
+    @property
+    def reads_stored(self) -> bool:
+        """Otherwise a custom call makes XLA store an input that it could have fused."""
+        return self.stored >= self.named(*PER_PIXEL).keys()
+
+    @property
+    def score_type(self) -> jax.ShapeDtypeStruct:
+        """That of one image's score."""
+        shape = (len(self.reading.channels),) if self.reading.per_channel else ()
+        return jax.ShapeDtypeStruct(shape, self.reading.result_dtype)
+
     def selected(self, array: jax.Array) -> jax.Array:
         """The channels that count, of an array with the images' axes."""
         axis = self.batch_rank + (0 if self.reading.planar else self.reading.spatial_dims)

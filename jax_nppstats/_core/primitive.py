@@ -126,8 +126,8 @@ class Operation:
 
         def jvp(operands: Arrays, tangents: Arrays, **params: Any) -> tuple[Arrays, Arrays]:
             named = zip(params["names"], tangents, strict=True)
-            moving = {name: t for name, t in named if not isinstance(t, ad.Zero)}
-            return rule(_call(operands, **params), moving)
+            varied = {name: t for name, t in named if not isinstance(t, ad.Zero)}
+            return rule(_call(operands, **params), varied)
 
         ad.primitive_jvps[self.primitive] = jvp
 

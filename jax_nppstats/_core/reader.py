@@ -41,17 +41,21 @@ def _from_bytes(levels: jax.Array, low: jax.Array, span: jax.Array) -> jax.Array
     return (levels * coarse + low) + levels * ((span - 255 * coarse) / 255)
 
 
+def is_mapped(call: Call[Any], image: jax.Array) -> bool:
+    """Whether it is uint8 beside a float, and so put on that one's scale. It needs no clipping."""
+    return image.dtype == np.uint8 and call.dtype != np.uint8
+
+
 def _within_bounds(call: Call[Any], image: jax.Array, clip: Clip) -> jax.Array:
     dtype = exact_float(call)
     low, high, span = (call.operands[name].astype(dtype) for name in ("low", "high", "span"))
-    if image.dtype == np.uint8 and call.dtype != np.uint8:
+    if is_mapped(call, image):
         return _from_bytes(image.astype(dtype), low, span)
     return clip(convert(image, dtype), low, high) if call.reading.clip else image
 
 
 def uses_bounds(call: Call[Any]) -> bool:
-    """Whether images are clipped, or a uint8 one is mapped onto a float's scale."""
-    return call.reading.clip or len({image.dtype == np.uint8 for image in call.images}) > 1
+    return call.reading.clip or any(is_mapped(call, image) for image in call.images)
 
 
 def read_mask(call: AnyCall) -> AnyCall:

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax_nppstats._core.call import Call
 from jax_nppstats._core.dtypes import convert, nan_where
 from jax_nppstats._core.sharding import split_like
+from jax_nppstats._core.storage import stored
 from jax_nppstats._errors.examples import with_origins
 from jax_nppstats._errors.moments import Mean, Slope, first, second
 from jax_nppstats._errors.primitive import measure, metric, read
@@ -24,7 +25,7 @@ def _median(call: Call[Any], image: jax.Array, keep: jax.Array) -> jax.Array:
     )
     count = jnp.sum(keep, -1, keepdims=True)
     # Stored, so that the sort and the search for its result see the same bits.
-    fixed = jax.lax.optimization_barrier(jax.lax.stop_gradient(jnp.where(keep, values, jnp.inf)))
+    fixed = stored(jax.lax.stop_gradient(jnp.where(keep, values, jnp.inf)))
     ordered = jnp.sort(fixed, stable=False)
     rank = jax.lax.broadcasted_iota(count.dtype, ordered.shape, call.batch_rank)
 
@@ -47,17 +48,19 @@ def align(arguments: Arguments, method: str) -> jax.Array:
     keep = jnp.ones((1,) * x.ndim, bool) if call.mask is None else call.mask != 0
     is_empty = ~keep.any(axes, keepdims=True)
 
-    def spread(value: jax.Array) -> jax.Array:
+    def over_image(value: jax.Array) -> jax.Array:
         return jnp.where(is_empty, 0, jnp.expand_dims(value, axes))
 
     offset: Any = 0
     if method == "median":
-        slope = spread(_median(call, call.images[1], keep) / _median(call, call.images[0], keep))
+        slope = over_image(
+            _median(call, call.images[1], keep) / _median(call, call.images[0], keep)
+        )
     elif method == "scale":
-        slope = spread(measure(call, Slope(centred=False))[0])
+        slope = over_image(measure(call, Slope(centred=False))[0])
     else:
         call = with_origins(call)
-        slope, x_mean, ref_mean = map(spread, measure(call, Slope(), Mean(first), Mean(second)))
+        slope, x_mean, ref_mean = map(over_image, measure(call, Slope(), Mean(first), Mean(second)))
         x_origin, ref_origin = (
             jnp.where(is_empty, 0, convert(call.operands[f"{name}_origin"], dtype))
             for name in ("x", "ref")

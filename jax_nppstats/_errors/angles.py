@@ -11,6 +11,7 @@ from jax_nppstats._core.call import IMAGES, Call
 from jax_nppstats._core.dtypes import convert
 from jax_nppstats._core.primitive import Arrays, Named, Operation, standard_promotion
 from jax_nppstats._core.sharding import split_like
+from jax_nppstats._core.storage import stored
 from jax_nppstats._pointwise import one_loop
 from jax_nppstats._pointwise.slopes import divide
 
@@ -31,9 +32,22 @@ def _has_length(call: Call[None], image: jax.Array) -> jax.Array:
     return functools.reduce(jnp.logical_or, (one != 0 for one in _pieces(call, image)))
 
 
+def _drops_channels(call: Call[Any]) -> bool:
+    return call.mask is not None and call.mask.shape[call.layout.channel_axis] > 1
+
+
+def _masked(call: Call[None]) -> Call[None]:
+    return call.with_operands(_kept(call, call.named(*IMAGES)))
+
+
+def _kept(call: Call[None], arrays: Named) -> Named:
+    return {k: a if call.mask is None else jnp.where(call.mask, a, 0) for k, a in arrays.items()}
+
+
 def _compute(call: Call[None]) -> Arrays:
     """The angles, and 1 for each that exists: neither vector is all 0."""
     dtype, axis = call.reading.result_dtype, call.layout.channel_axis
+    call = _masked(call) if _drops_channels(call) else call
 
     def sums(x: jax.Array, ref: jax.Array) -> Arrays:
         x, ref = convert(x, jnp.float64), convert(ref, jnp.float64)
@@ -54,7 +68,7 @@ def _compute(call: Call[None]) -> Arrays:
     if call.layout.channels <= _FEW:
         exists = jnp.logical_and(*(_has_length(call, image) for image in call.images))
         return [jnp.where(xx * rr == 0, 0, angles), exists.astype(dtype)]
-    marked = jax.lax.optimization_barrier(jnp.where(xx * rr == 0, -1, angles))
+    marked = stored(jnp.where(xx * rr == 0, -1, angles))
     return [jnp.where(marked < 0, 0, marked), (marked != -1).astype(dtype)]
 
 
@@ -78,21 +92,24 @@ def _change(call: Call[None], tangents: Named, angles: jax.Array) -> jax.Array:
     def dot(a: Arrays, b: Arrays) -> jax.Array:
         return _total(jnp.sum(p * q, axis, keepdims=True) for p, q in zip(a, b, strict=True))
 
-    def direction_and_length(vector: Arrays) -> tuple[Arrays, jax.Array]:
+    def direction_and_shortness(vector: Arrays) -> tuple[Arrays, jax.Array]:
+        """The second is 1 over the length. Both are 0 for a length of 0."""
         peaks = (jnp.abs(jax.lax.stop_gradient(one)).max(axis, keepdims=True) for one in vector)
         peak = functools.reduce(jnp.maximum, peaks)
-        scaled = [divide(one, peak) for one in vector]
-        length = jnp.sqrt(jnp.where(peak == 0, 1, dot(scaled, scaled)))
-        return [one / length for one in scaled], peak * length
+        scale = divide(jnp.ones_like(peak), peak)
+        scaled = [one * scale for one in vector]
+        rest = jax.lax.rsqrt(jnp.where(scale == 0, 1, dot(scaled, scaled)))
+        return [one * rest for one in scaled], scale * rest
 
-    polar = {name: direction_and_length(pieces(a)) for name, a in call.named(*IMAGES).items()}
+    images, tangents = _kept(call, call.named(*IMAGES)), _kept(call, tangents)
+    polar = {name: direction_and_shortness(pieces(a)) for name, a in images.items()}
     change = jnp.zeros_like(angles)
     for name, tangent in tangents.items():
-        (own, length), (other, _) = polar[name], polar["ref" if name == "x" else "x"]
+        (own, shortness), (other, _) = polar[name], polar["ref" if name == "x" else "x"]
         chord = list(map(jnp.subtract, own, other))
         along = dot(chord, own)
-        away, _ = direction_and_length([c - along * o for c, o in zip(chord, own, strict=True)])
-        slope = [jnp.where(angles <= 0, 0, divide(one, length)) for one in away]
+        away, _ = direction_and_shortness([c - along * o for c, o in zip(chord, own, strict=True)])
+        slope = [jnp.where(angles <= 0, 0, one * shortness) for one in away]
         tangent = split_like(tangent, angles, call.batch_rank).astype(angles.dtype)
         change += dot(slope, _pieces(call, tangent))
     return change
@@ -106,12 +123,10 @@ def _jvp(call: Call[None], tangents: Named) -> tuple[Arrays, Arrays]:
 
 def as_image(call: Call[Any], keep: jax.Array | None) -> Call[Any]:
     """The same call, on one channel of angles, against 1 where they exist and else 0."""
-    vectors = {
-        name: call.selected(image if keep is None else jnp.where(keep, image, 0))
-        for name, image in call.named(*IMAGES).items()
-    }
-    angles, exists = ANGLES.bind(call.replace(operands=vectors))
+    vectors = call.named(*IMAGES) | ({} if keep is None else {"mask": keep})
+    angles, exists = ANGLES.bind(call.replace(operands=jax.tree.map(call.selected, vectors)))
+    of_pixels = call.named("weights") if _drops_channels(call) else call.named("mask", "weights")
     spans = {name: call.selected(span) for name, span in call.named("span").items()}
     spans = {k: jnp.sum(a, call.layout.channel_axis, keepdims=True) for k, a in spans.items()}
-    operands = {"x": angles, "ref": jax.lax.stop_gradient(exists), **call.named("weights"), **spans}
+    operands = {"x": angles, "ref": jax.lax.stop_gradient(exists), **of_pixels, **spans}
     return call.replace(operands=operands).with_reading(channels=(0,))

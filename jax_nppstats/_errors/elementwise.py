@@ -19,7 +19,7 @@ from jax_nppstats._pointwise.terms import Formula
 @inlined_jit
 @standard_promotion()
 def _as_the_function_sees_it(arguments: Arguments) -> Call[Any]:
-    """On floats of one shape, with the selected channels alone."""
+    """On floats of one shape, with the selected channels alone, and no gradient where dropped."""
     call = read(arguments)
     call = call.with_operands({name: call.selected(a) for name, a in call.operands.items()})
     shape = call.batch + call.layout.shape
@@ -27,6 +27,8 @@ def _as_the_function_sees_it(arguments: Arguments) -> Call[Any]:
         name: jnp.broadcast_to(convert(image, call.reading.result_dtype), shape)
         for name, image in call.named(*IMAGES).items()
     }
+    if (keep := Comparison.of(call).keep) is not None:
+        images = {k: jnp.where(keep, a, jax.lax.stop_gradient(a)) for k, a in images.items()}
     return call.with_operands(images).with_reading(channels=tuple(range(call.layout.channels)))
 
 
@@ -35,7 +37,6 @@ def _mean(call: Call[Any]) -> jax.Array:
     return measure(call, Mean(first))[0]
 
 
-@standard_promotion()
 def _shared_between_shards(fillers: Arrays, any_counts: jax.Array) -> tuple[Arrays, jax.Array]:
     """Within `shard_map`, a shard in which nothing counts takes the pairs of another."""
     if not (axes := tuple(sorted(jax.typeof(any_counts).manual_axis_type.varying))):
@@ -46,27 +47,30 @@ def _shared_between_shards(fillers: Arrays, any_counts: jax.Array) -> tuple[Arra
     return [jnp.where(any_counts, *pair) for pair in zip(fillers, given, strict=True)], giver >= 0
 
 
+@standard_promotion()
+def _filled(call: Call[Any]) -> tuple[list[jax.Array], jax.Array]:
+    """The images with a pair that counts in each dropped place, and whether any pair does."""
+    keep = Comparison.of(call).keep
+    assert keep is not None
+    fillers, any_counts = _shared_between_shards(stand_ins(call), keep.any())
+    pairs = zip(call.images, fillers, strict=True)
+    return [call.in_given_layout(jnp.where(keep, *pair)) for pair in pairs], any_counts
+
+
 def _terms(fn: Formula, call: Call[Any]) -> Any:
     """Such that no dropped value can reach a gradient.
 
     That of a parameter which `fn` closes over sums over the dropped places too, and 0 times NaN is
     NaN. So those places get a pair that counts, at which `fn` has to be regular anyway.
     """
-    if (keep := Comparison(**vars(call)).keep) is None:
-        return fn(*map(call.in_given_layout, call.images))
-
-    @standard_promotion()
-    def filled(fillers: Any) -> Arrays:
-        pairs = zip(call.images, fillers, strict=True)
-        return [call.in_given_layout(jnp.where(keep, *pair)) for pair in pairs]
-
-    images = filled((1, 1))
+    images = list(map(call.in_given_layout, call.images))
+    if not call.named("mask", "weights"):
+        return fn(*images)
     # A new function each time, since JAX would remember what `fn` last closed over.
     closed, parameters = jax.closure_convert(lambda x, ref: fn(x, ref), *images)
     if not parameters:
         return fn(*images)
-    fillers, any_counts = _shared_between_shards(stand_ins(call), keep.any())
-    images = filled(fillers)
+    images, any_counts = _filled(call)
     # If no pair counts, the parameters are cut off.
     return closed(
         *images, *(jnp.where(any_counts, p, jax.lax.stop_gradient(p)) for p in parameters)

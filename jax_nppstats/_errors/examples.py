@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax_nppstats._core.call import IMAGES, Call
 from jax_nppstats._core.primitive import Arrays, Operation
 from jax_nppstats._core.shapes import over_batch, take
+from jax_nppstats._core.storage import stored
 from jax_nppstats._pointwise import one_loop
 from jax_nppstats._pointwise.comparison import Comparison
 from jax_nppstats._pointwise.statistics import as_bits
@@ -53,7 +54,7 @@ def _for_each_channel(call: Comparison) -> tuple[jax.Array, Arrays]:
 
 def _compute(given: Call[bool]) -> Arrays:
     """The setting is whether to look in the other channels and images where one has none."""
-    call = Comparison(**vars(given)).in_rows()
+    call = Comparison.of(given).in_rows()
     weights, images = _for_each_channel(call)
     weights, *images = jnp.broadcast_arrays(over_batch(weights, call.batch), *images)
     channel_axis = -2 if call.layout.planar else -1
@@ -65,6 +66,8 @@ def _compute(given: Call[bool]) -> Arrays:
     elif not call.reading.per_channel:
         selected = [take(array, call.channels, channel_axis) for array in (weights, *images)]
         _, images = _heaviest(selected[0], selected[1:], channel_axis)
+    # Stored, or a CPU would take the images' arithmetic into these sums, and store that.
+    images = stored(images)
     return [
         jnp.broadcast_to(image, weights.shape).reshape(call.batch + result.shape)
         for image, result in zip(images, _results(given), strict=True)

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 
 from jax_nppstats._core import extension
-from jax_nppstats._core.call import PER_PIXEL, Call
+from jax_nppstats._core.call import Call
 from jax_nppstats._core.custom_call import custom_call
 from jax_nppstats._core.shapes import is_static
 from jax_nppstats._errors.depth import DEPTH_ERRORS
@@ -24,18 +24,16 @@ def refusal(call: Call[Any]) -> str | None:
         return "does not have this function"
     if any(image.dtype != jnp.float32 for image in call.images):
         return f"takes float32 images, not {' and '.join(a.dtype.name for a in call.images)}"
-    comparison = Comparison(**vars(call))
+    comparison = Comparison.of(call)
     if "weights" in call.operands or comparison.selects_channels or comparison.separates_channels:
         return "takes no pixel_weights, and pools all channels"
     return None if is_static(call.layout.shape) else "needs an image size that is not symbolic"
 
 
 def beats_xla(call: Call[Any]) -> bool:
-    """Never if an input would have to be stored for it, which XLA would fuse instead."""
     shape, mask = call.layout.shape, call.mask
-    is_stored = call.stored >= call.named(*PER_PIXEL).keys()
     takes_mask = mask is None or (mask.dtype == bool and mask.shape[call.batch_rank :] == shape)
-    return is_stored and takes_mask and math.prod(shape) >= _LEAST_VALUES
+    return call.reads_stored and takes_mask and math.prod(shape) >= _LEAST_VALUES
 
 
 def totals(call: Call[Any]) -> Totals:

@@ -1,15 +1,19 @@
 """Each error metric, as a formula of moments."""
 
 import dataclasses
+import functools
 
 import jax
 import jax.numpy as jnp
 
+from jax_nppstats._core import reader
+from jax_nppstats._core.primitive import Arrays
 from jax_nppstats._errors import angles
 from jax_nppstats._errors.depth import DEPTH_ERRORS, is_depth
 from jax_nppstats._errors.examples import with_origins
 from jax_nppstats._errors.moments import Correlation, Mean, Spread, difference, first, second
 from jax_nppstats._errors.primitive import Where, measure, metric, read
+from jax_nppstats._inputs.check import check
 from jax_nppstats._inputs.options import Arguments
 from jax_nppstats._pointwise.comparison import Comparison
 from jax_nppstats._pointwise.slopes import divide
@@ -32,10 +36,23 @@ class _Charbonnier:
     eps: float
 
     def __call__(self, x: jax.Array, ref: jax.Array) -> jax.Array:
-        """In units of eps, so that no square overflows or vanishes."""
-        is_far = jnp.abs(x - ref) > _FAR * self.eps
-        near = jnp.where(is_far, 0, x - ref) * (1 / self.eps)
-        return jnp.where(is_far, jnp.abs(x - ref), self.eps * jnp.sqrt(near * near + 1))
+        return _smooth_distance(self.eps, x - ref)
+
+
+def _in_units_of(eps: float, gap: jax.Array) -> jax.Array:
+    """So that no square overflows or vanishes."""
+    return jnp.clip(gap * (1 / eps), -_FAR, _FAR)
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
+def _smooth_distance(eps: float, gap: jax.Array) -> jax.Array:
+    return jnp.maximum(jnp.abs(gap), eps * jnp.sqrt(_in_units_of(eps, gap) ** 2 + 1))
+
+
+@_smooth_distance.defjvp
+def _smooth_distance_jvp(eps: float, gaps: Arrays, tangents: Arrays) -> tuple[jax.Array, jax.Array]:
+    near = _in_units_of(eps, *gaps)
+    return _smooth_distance(eps, *gaps), near * jax.lax.rsqrt(near**2 + 1) * tangents[0]
 
 
 @metric
@@ -58,7 +75,7 @@ def spectral_angle(arguments: Arguments) -> jax.Array:
             "spectral_angle: pixel_weights differs from channel to channel, but a pixel has one "
             "angle; pass weights with a channel axis of 1"
         )
-    image = angles.as_image(call, Comparison(**vars(call)).keep)
+    image = angles.as_image(call, Comparison.of(call).keep)
     return measure(image, Mean(first), where=Where(_is_marked))[0]
 
 
@@ -79,9 +96,10 @@ def ergas(arguments: Arguments, ratio: float) -> jax.Array:
 
 @metric
 def depth_errors(arguments: Arguments) -> list[jax.Array]:
-    call = read(arguments)
-    if arguments.choices.clip:  # It must not turn a hole into a depth.
-        is_known = is_depth(*read(arguments, clips=False).images)
+    given, call = check(arguments, None), read(arguments)
+    if given.reading.clip and not reader.is_mapped(given, given.images[1]):
+        # Clipping must not turn a hole into a depth.
+        is_known = is_depth(*reader.read(given.with_reading(clip=False)).images)
         call = call.with_operands({"ref": jnp.where(is_known, call.images[1], 0)})
     moments, factors = zip(*DEPTH_ERRORS.values(), strict=True)
     values = measure(call, *moments, where=Where(is_depth, -1))

@@ -27,6 +27,7 @@ from jax_nppstats._pointwise.statistics import COUNT, Statistic, Totals, Values
 from jax_nppstats._pointwise.terms import Formula
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+_MOST_WEIGHTED_SUMS = 32  # That each test what counts. For more, XLA would store their terms.
 
 
 class Where(NamedTuple):
@@ -56,10 +57,9 @@ class Settings:
         return *self.statistics, COUNT
 
 
-def read(arguments: Arguments, clips: bool = True) -> Call[Any]:
+def read(arguments: Arguments) -> Call[Any]:
     """A checked call, on images that need no more cropping, scaling or clipping."""
-    call = check(arguments, None)
-    call = reader.read(call if clips else call.with_reading(clip=False)).without("low", "high")
+    call = reader.read(check(arguments, None)).without("low", "high")
     _FAMILY.check(call)
     return call
 
@@ -69,7 +69,7 @@ def _as_floats(call: Call[Any], dtype: Any) -> Comparison:
     images = {name: convert(image, dtype) for name, image in call.named(*IMAGES).items()}
     for name in images if "x_origin" in call.operands else ():
         images[name] -= convert(call.operands[f"{name}_origin"], dtype)
-    return Comparison(**vars(call.with_operands(images)))
+    return Comparison.of(call.with_operands(images))
 
 
 def _with_where_as_mask(call: Call[Settings]) -> Call[Settings]:
@@ -89,20 +89,24 @@ def _only(where: Where, statistic: Statistic) -> Statistic:
             x, ref = (jnp.where(counts, image, where.neutral) for image in (x, ref))
         return statistic.terms(Values(x, ref, None, None))
 
-    return statistic._replace(term=term)
+    # A bad weight still spoils a mean where its term is 0, since it spoils the count.
+    return statistic._replace(term=term, drops_zeros=True)
 
 
 def _results(call: Call[Settings]) -> list[jax.ShapeDtypeStruct]:
-    shape = (len(call.reading.channels),) if call.reading.per_channel else ()
-    return [jax.ShapeDtypeStruct(shape, call.reading.result_dtype)] * len(call.settings.moments)
+    return [call.score_type] * len(call.settings.moments)
 
 
 def _totals_in_plain_jax(given: Call[Settings]) -> Totals:
-    given = _with_where_as_mask(given) if "weights" in given.operands else given
+    sums = len(given.settings.needed) * len(given.reading.channels)
+    if "weights" in given.operands and sums > _MOST_WEIGHTED_SUMS:
+        given = _with_where_as_mask(given)
     dtype = jnp.float64 if "x_origin" in given.operands else reader.exact_float(given)
     call, settings = _as_floats(given, dtype).in_rows(), given.settings
-    # A mask is often made from the images, and counting it apart would read them twice.
-    wanted = settings.needed if settings.where or call.keep is not None else settings.statistics
+    # A mask is often made from the images, and counting it apart would read them twice. A gradient
+    # has to count first anyway.
+    counts_along = settings.where or not (call.keep is None or settings.shares_gradients_pass)
+    wanted = settings.needed if counts_along else settings.statistics
     summed = {s: _only(settings.where, s) if settings.where else s for s in wanted}
     found = xla.totals(call, list(summed.values()))
     totals = {statistic: found[one] for statistic, one in summed.items()}
@@ -110,7 +114,7 @@ def _totals_in_plain_jax(given: Call[Settings]) -> Totals:
 
 
 def _compute(add_up: Callable[[Call[Settings]], Totals], call: Call[Settings]) -> Arrays:
-    totals, as_result = add_up(call), Comparison(**vars(call)).as_result
+    totals, as_result = add_up(call), Comparison.of(call).as_result
     means = {statistic: total / totals[COUNT] for statistic, total in totals.items()}
     return [as_result(moment.value(means)) for moment in call.settings.moments]
 
@@ -153,8 +157,8 @@ def _tangents(given: Call[Settings], tangents: Named, values: dict[Moment, jax.A
     # A NaN would reach the gradient even from a result that the loss leaves out.
     finite = {moment: jnp.where(jnp.isfinite(value), value, 0) for moment, value in known.items()}
 
-    def mean_influences(moving: Named) -> Arrays:
-        call = _as_floats(given.replace(operands=operands | moving), result.dtype)
+    def mean_influences(varied: Named) -> Arrays:
+        call = _as_floats(given.replace(operands=operands | varied), result.dtype)
         keep = True if call.keep is None else call.selected(call.keep)
         images = [jnp.where(keep, call.selected(image), 1) for image in call.images]
         weights = keep if call.weights is None else call.selected(call.weights)

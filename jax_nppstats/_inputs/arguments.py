@@ -1,10 +1,15 @@
 """Checks on the arguments that are known while tracing."""
 
 import operator
+from collections.abc import Sequence
 from typing import Any
 
 import jax
 import numpy as np
+
+
+def is_sequence(value: Any) -> bool:
+    return not isinstance(value, str) and (isinstance(value, Sequence) or np.ndim(value) > 0)
 
 
 def as_index(function: str, name: str, value: Any, expected: str = "an int") -> int:

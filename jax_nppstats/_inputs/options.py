@@ -7,10 +7,9 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, NamedTuple, TypeAlias, TypedDict, get_args
 
 import jax
-import numpy as np
 from jax.typing import ArrayLike
 
-from jax_nppstats._inputs.arguments import as_choice, as_flag, as_index
+from jax_nppstats._inputs.arguments import as_choice, as_flag, as_index, is_sequence
 from jax_nppstats._inputs.arrays import as_array, as_image, as_mask
 from jax_nppstats._inputs.ranges import DataRange, as_data_range
 
@@ -101,14 +100,10 @@ def _as_channel_axis(function: str, name: str, value: Any) -> ChannelAxis:
     return as_index(function, name, value, "an int or None")
 
 
-def _is_sequence(value: Any) -> bool:
-    return isinstance(value, Sequence) or np.ndim(value) > 0
-
-
 def _as_channels(function: str, name: str, value: Any) -> tuple[int, ...] | None:
     if value is None:
         return None
-    indices = value if _is_sequence(value) else [value]
+    indices = value if is_sequence(value) else [value]
     return tuple(as_index(function, name, k, "an int or a sequence of ints") for k in indices)
 
 
@@ -120,9 +115,9 @@ def _as_crop(function: str, name: str, value: Any) -> int | tuple[tuple[int, ...
             raise ValueError(f"{function}: crop must not be negative, got {pixels}")
         return pixels
 
-    if not _is_sequence(value):
+    if not is_sequence(value):
         return width(value)
-    if not all(_is_sequence(border) and len(border) == 2 for border in value):
+    if not all(is_sequence(border) and len(border) == 2 for border in value):
         raise ValueError(
             f"{function}: crop must be {expected} as in ((4, 4), (0, 8)); got {value!r}"
         )

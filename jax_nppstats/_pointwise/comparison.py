@@ -11,8 +11,9 @@ from jax.typing import DTypeLike
 
 from jax_nppstats._core import reader
 from jax_nppstats._core.call import PER_PIXEL, Call
-from jax_nppstats._core.dtypes import convert, nan_where
+from jax_nppstats._core.dtypes import convert
 from jax_nppstats._core.shapes import is_static, take
+from jax_nppstats._core.weights import counted, weighing
 from jax_nppstats._pointwise import one_loop
 from jax_nppstats._pointwise.metrics import METRICS
 from jax_nppstats._pointwise.statistics import COUNT, Statistic, Totals
@@ -52,15 +53,19 @@ class Comparison(Call[Settings]):
     uncropped: "Comparison | None" = None
 
     @classmethod
+    def of(cls, call: Call[Any]) -> "Comparison":
+        return cls(**vars(call))
+
+    @classmethod
     def read(cls, call: Call[Settings]) -> "Comparison":
-        return reader.read(cls(**vars(call)))
+        return reader.read(cls.of(call))
 
     @classmethod
     def for_backends(cls, call: Call[Settings]) -> "Comparison":
         prepared, crop = cls.read(call).in_rows(), call.reading.crop
         if len(crop) not in (1, 2) or reader.uses_bounds(call):
             return prepared
-        uncropped = reader.read_mask(cls(**vars(call))).in_rows()
+        uncropped = reader.read_mask(cls.of(call)).in_rows()
         return prepared.replace(uncropped=uncropped.with_reading(crop=((0, 0), *crop)[-2:]))
 
     def in_rows(self) -> "Comparison":
@@ -116,17 +121,13 @@ class Comparison(Call[Settings]):
 
     @functools.cached_property
     def keep(self) -> jax.Array | None:
-        """Bools, from the mask and from the weights that are not 0."""
-        each = [array.astype(bool) for array in self.named("mask", "weights").values()]
-        return functools.reduce(jnp.logical_and, each) if each else None
+        return counted(self.mask, self.operands.get("weights"))
 
     @functools.cached_property
     def weights(self) -> jax.Array | None:
-        """Floats: 0 where the mask drops a value, and else NaN for a negative one."""
         if (given := self.operands.get("weights")) is None:
             return None
-        weights = convert(given, self.reading.result_dtype)
-        return self.kept(nan_where(weights < 0, weights))
+        return weighing(self.keep, convert(given, self.reading.result_dtype))
 
     def kept(self, array: jax.Array) -> jax.Array:
         """0 where a value is dropped."""

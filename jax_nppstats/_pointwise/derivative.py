@@ -11,6 +11,7 @@ from jax_nppstats._core.call import IMAGES, Call
 from jax_nppstats._core.dtypes import common_dtype, convert
 from jax_nppstats._core.primitive import Arrays, Named, Operation, standard_promotion
 from jax_nppstats._core.sharding import split_like
+from jax_nppstats._core.storage import stored
 from jax_nppstats._pointwise import terms
 from jax_nppstats._pointwise.comparison import Comparison, Settings
 from jax_nppstats._pointwise.metrics import METRICS, NORM_NAMES
@@ -25,7 +26,7 @@ def _settled(call: Call[Settings]) -> Call[Settings]:
     """
     if all(statistic.reduction != "max" for statistic in call.settings.statistics):
         return call
-    return call.with_operands(jax.tree.map(jax.lax.optimization_barrier, call.named(*IMAGES)))
+    return call.with_operands(jax.tree.map(stored, call.named(*IMAGES)))
 
 
 def beside_derivative(call: Call[Settings], tangents: Named) -> Call[Settings]:
@@ -65,8 +66,8 @@ def _read(call: Call[Settings], tangents: Named, result: jax.Array) -> tuple[Com
     operands, tangents = jax.tree.map(split, (call.operands, tangents))
     read = Comparison.read(call.replace(operands=operands))
 
-    def reading(moving: Named) -> Named:
-        return Comparison.read(call.replace(operands=operands | moving)).operands
+    def reading(varied: Named) -> Named:
+        return Comparison.read(call.replace(operands=operands | varied)).operands
 
     pushed = jax.jvp(reading, ({name: operands[name] for name in tangents},), (tangents,))[1]
     moved = {*tangents, *(IMAGES if {"low", "high"} & set(tangents) else ())}

@@ -5,29 +5,24 @@ The kernel leaves one total for each chunk of an image; XLA merges them on the w
 
 import dataclasses
 import math
+from types import ModuleType
 
 import jax
 import jax.numpy as jnp
 
-from jax_nppstats._core.call import PER_PIXEL
+from jax_nppstats._core import extension
 from jax_nppstats._core.custom_call import custom_call
 from jax_nppstats._core.dtypes import convert
 from jax_nppstats._core.shapes import is_static, take
 from jax_nppstats._pointwise.comparison import WHOLE_PIXELS_ONLY, Comparison
 from jax_nppstats._pointwise.statistics import COUNT, Statistic
 
-# The first six mirror csrc/pointwise/reduction.h.
+# In the order of `Statistic` in csrc/pointwise/reduction.h.
 _STATISTICS = (
     *(Statistic("difference", r) for r in ("sum", "squares", "max")),
     *(Statistic("reference", r) for r in ("sum", "squares", "max")),
     *(Statistic("relative", r) for r in ("sum", "max")),
 )
-_LANE_WORDS = 12
-_MAX_LANES = 256
-_MAX_TERMS = 2**16
-_FEW_CHANNELS = 4
-_MAX_SELECTABLE_CHANNELS = 4096
-_WARP_TILE_BYTES = 32 * 4 * _LANE_WORDS
 _MIN_CHUNK_TILES = 4
 _MIN_BLOCK_BYTES = 2**15
 _FEW_CHUNKS = 31  # XLA merges this many in the formula's kernel, which saves a launch.
@@ -37,9 +32,14 @@ _LINE_BYTES = 128
 _TYPES = ("bool", "uint8", "int8", "uint16", "int16", "float16", "bfloat16", "float32")
 
 
+def _kernel() -> ModuleType:
+    """Its sizes and limits, which reduction.h explains."""
+    return extension.kernels().pointwise
+
+
 def refusal(call: Comparison) -> str | None:
     """Why the kernel cannot serve a call, if it cannot."""
-    layout = call.layout
+    layout, kernel = call.layout, _kernel()
     if layout.pairs or call.dtype.name not in _TYPES:
         return f"takes {', '.join(_TYPES)}, not {'ComplexPairs' if layout.pairs else call.dtype}"
     if call.treats_values_apart:
@@ -48,13 +48,17 @@ def refusal(call: Comparison) -> str | None:
         return f"has no kernel for {', '.join(call.settings.metrics)}"
     if not is_static([layout.pixels]):
         return "needs a height and width that are not symbolic"
-    if call.keeps_last_axis and layout.channels > _MAX_LANES:
+    if call.keeps_last_axis and layout.channels > kernel.MAX_LANES:
         return (
-            f"keeps up to {_MAX_LANES} interleaved channels apart (or any number of "
+            f"keeps up to {kernel.MAX_LANES} interleaved channels apart (or any number of "
             f"planes), not {layout.channels}"
         )
-    if not layout.planar and call.selects_channels and layout.channels > _MAX_SELECTABLE_CHANNELS:
-        return f"selects among {_MAX_SELECTABLE_CHANNELS} interleaved channels at most"
+    if (
+        not layout.planar
+        and call.selects_channels
+        and layout.channels > kernel.MAX_SELECTABLE_CHANNELS
+    ):
+        return f"selects among {kernel.MAX_SELECTABLE_CHANNELS} interleaved channels at most"
     return None
 
 
@@ -85,7 +89,7 @@ def _view(call: Comparison) -> _View:
         shape = (layout.channels, layout.height, layout.width, 1)
         return _View(shape, planes, tuple(map(planes.index, channels)))
     shape = (1, layout.height, layout.width, layout.channels)
-    if layout.channels <= _FEW_CHANNELS or call.separates_channels:
+    if layout.channels <= _kernel().FEW_CHANNELS or call.separates_channels:
         return _View(shape, picks=channels, separate_channels=layout.channels)
     return _View(shape, pooled_channels=channels if call.selects_channels else ())
 
@@ -98,7 +102,7 @@ def _run_bytes(call: Comparison) -> int:
 def _gains_from_one_pass(call: Comparison) -> bool:
     """Whether XLA gains by making value and gradient in one read, which a custom call cannot."""
     # With a divisor to find first it gains little, and less than it loses on a mask of wide pixels.
-    has_wide_mask = call.mask is not None and call.layout.channels > _FEW_CHANNELS
+    has_wide_mask = call.mask is not None and call.layout.channels > _kernel().FEW_CHANNELS
     is_outweighed = len(call.settings.statistics) > 1 and has_wide_mask
     return call.settings.shares_gradients_pass and not (call.selects_channels or is_outweighed)
 
@@ -110,9 +114,7 @@ def _skips_most_bytes(call: Comparison) -> bool:
 
 
 def beats_xla(call: Comparison) -> bool:
-    """Never if an input would have to be stored for it, which XLA would fuse instead."""
-    is_stored = call.stored >= call.named(*PER_PIXEL).keys()
-    if not is_stored or any(image.dtype != call.dtype for image in call.images):
+    if not call.reads_stored or any(image.dtype != call.dtype for image in call.images):
         return False
     is_long = _run_bytes(call) >= _LEAST_RUN_BYTES
     return is_long and not (_gains_from_one_pass(call) or _skips_most_bytes(call))
@@ -124,16 +126,19 @@ def _cut(call: Comparison, view: _View, least_bytes: int) -> tuple[int, int]:
     Short, even chunks balance best. They depend on the image alone, so that no result depends on
     the batch around it.
     """
-    plane_bytes, row_pixels = _run_bytes(call), 0
-    tile_bytes, most_tiles = _WARP_TILE_BYTES, _MAX_TERMS // _WARP_TILE_BYTES
-    if view.separate_channels > _FEW_CHANNELS:
+    kernel, plane_bytes, row_pixels = _kernel(), _run_bytes(call), 0
+    tile_bytes, most_tiles = kernel.TILE_BYTES, kernel.MAX_TERMS // kernel.TILE_BYTES
+    if view.separate_channels > kernel.FEW_CHANNELS:
         least_bytes = min(max(least_bytes, _MIN_BLOCK_BYTES), plane_bytes)
-        warps = max(least_bytes // (_MIN_CHUNK_TILES * _WARP_TILE_BYTES), 1)
+        warps = max(least_bytes // (_MIN_CHUNK_TILES * kernel.TILE_BYTES), 1)
         pixel_bytes = view.separate_channels * call.dtype.itemsize
         period = math.lcm(pixel_bytes, 4)
-        row_bytes = max(4 * min(32 * warps, _MAX_LANES) // period, 1) * period
+        row_bytes = max(4 * min(32 * warps, kernel.MAX_LANES) // period, 1) * period
         row_pixels = row_bytes // pixel_bytes
-        tile_bytes, most_tiles = _LANE_WORDS * row_bytes, _MAX_TERMS // _LANE_WORDS
+        tile_bytes, most_tiles = (
+            kernel.LANE_WORDS * row_bytes,
+            kernel.MAX_TERMS // kernel.LANE_WORDS,
+        )
     tiles = min(max(math.ceil(least_bytes / tile_bytes), _MIN_CHUNK_TILES), most_tiles)
     tiles_for_few = math.ceil(plane_bytes / (_FEW_CHUNKS * tile_bytes))
     if tiles < tiles_for_few <= min(2 * tiles, most_tiles):

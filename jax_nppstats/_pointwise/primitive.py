@@ -26,8 +26,7 @@ _FAMILY = Family(
 
 
 def _results(call: Call[Settings]) -> list[jax.ShapeDtypeStruct]:
-    shape = (len(call.reading.channels),) if call.reading.per_channel else ()
-    return [jax.ShapeDtypeStruct(shape, call.reading.result_dtype)] * len(call.settings.metrics)
+    return [call.score_type] * len(call.settings.metrics)
 
 
 NORM, COMPARE = (Operation(name, _results, _FAMILY.compute) for name in ("norm", "compare"))

@@ -79,8 +79,6 @@ class Slopes:
                 return self.ref
             case "relative":
                 return jnp.abs(self.difference) * self._over_larger
-            case "one":
-                return jnp.ones_like(self.ref.real)
         raise NotImplementedError(f"{term} has no slope here")
 
     def finite_values(self, term: Term) -> jax.Array:

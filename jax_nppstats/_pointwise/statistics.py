@@ -26,10 +26,15 @@ class Values(NamedTuple):
 
 
 class Statistic(NamedTuple):
-    """A reduction of a term over the counted values."""
+    """A reduction of a term over the counted values.
+
+    Attributes:
+      drops_zeros: Whether a term of 0 may be one that does not count, whatever its weight.
+    """
 
     term: Term
     reduction: Reduction
+    drops_zeros: bool = False
 
     @property
     def step(self) -> Callable[[jax.Array, jax.Array], jax.Array]:
@@ -52,7 +57,10 @@ class Statistic(NamedTuple):
         wide = terms if exact else terms.astype(jnp.float64)
         powers = wide * wide if self.reduction == "squares" else wide
         if values.weights is not None:
-            return powers * values.weights.astype(jnp.float64)
+            weights = (
+                jnp.where(terms != 0, values.weights, 0) if self.drops_zeros else values.weights
+            )
+            return powers * weights.astype(jnp.float64)
         return powers.astype(jnp.uint64) if exact else powers
 
     def total(self, reduced: jax.Array, terms: jax.Array) -> jax.Array:

@@ -11,6 +11,7 @@ from jax import lax
 
 from jax_nppstats._core.dtypes import convert, nan_where, working_dtype
 from jax_nppstats._core.shapes import Layout
+from jax_nppstats._core.weights import counted, weighing
 from jax_nppstats._ssim.halving import doubled, halved
 from jax_nppstats._ssim.settings import Settings, Similarity
 
@@ -46,8 +47,7 @@ class Counting:
         """0 for a dropped pixel, and else NaN for a negative weight."""
         if self.weights is None:
             return None if self.keep is None else self.keep.astype(self.dtype)
-        counts = self.weights != 0 if self.keep is None else (self.weights != 0) & self.keep
-        return jnp.where(counts, nan_where(self.weights < 0, self.weights), 0)
+        return weighing(counted(self.keep, self.weights), self.weights)
 
     @functools.cached_property
     def _kept_share(self) -> jax.Array | None:

@@ -2,12 +2,12 @@
 
 import functools
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 import numpy as np
 
-from jax_nppstats._inputs.arguments import as_choice, as_flag, as_index, as_size
+from jax_nppstats._inputs.arguments import as_choice, as_flag, as_index, as_size, is_sequence
 from jax_nppstats._inputs.options import Arguments
 from jax_nppstats._ssim.settings import Settings
 
@@ -36,7 +36,7 @@ def _for_each_axis(
     arguments: Arguments, name: str, value: Any, convert: Callable[[str, str, Any], Value]
 ) -> list[Value]:
     function, axes = arguments.choices.function, arguments.choices.spatial_dims or 2
-    if isinstance(value, str) or not (isinstance(value, Sequence) or np.ndim(value) > 0):
+    if not is_sequence(value):
         return [convert(function, name, value)] * axes
     if len(value) != axes:
         raise ValueError(

@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
+from jax_nppstats._core.storage import stored
 from jax_nppstats._pointwise.comparison import Comparison
 from jax_nppstats._pointwise.statistics import Statistic, Totals, Values
 from jax_nppstats._pointwise.xla import cores
@@ -16,7 +17,7 @@ def _total(call: Comparison, statistic: Statistic, values: Values, step_bytes: i
     rows = jnp.unstack(statistic.operands(terms, values), axis=call.batch_rank)
     row = functools.reduce(statistic.step, rows)
     by_pixel = (*row.shape[: call.batch_rank], call.layout.width, len(call.channels))
-    row = lax.optimization_barrier(row).reshape(by_pixel)
+    row = stored(row).reshape(by_pixel)
     (total,) = cores.reduce([row], [statistic.step], [-2], row.dtype.itemsize)
     return statistic.total(total, terms)
 

@@ -1,19 +1,30 @@
 """One loop for all statistics and channels, where XLA would read the images once for each."""
 
+import functools
+import itertools
+from collections.abc import Iterator
+
 import jax
 import jax.numpy as jnp
 
+from jax_nppstats._core.dtypes import convert
+from jax_nppstats._core.weights import counted, weighing
 from jax_nppstats._pointwise import one_loop
 from jax_nppstats._pointwise.comparison import Comparison
 from jax_nppstats._pointwise.statistics import SQUARES, Statistic, Totals, Values, as_bits
 from jax_nppstats._pointwise.xla import cores, rows
 
 _FEW_CHANNELS = 4
+_MOST_COPIES = 21  # Of the weights. With more, XLA gives up fusing and stores the terms.
 
 
 def slices_channels(call: Comparison) -> bool:
     """A few interleaved channels are reduced far faster one by one than as a short last axis."""
     return not (call.layout.planar or call.is_flat) and len(call.channels) <= _FEW_CHANNELS
+
+
+def _piece_count(call: Comparison) -> int:
+    return len(call.channels) if slices_channels(call) else 1
 
 
 def _pieces(call: Comparison, values: Values) -> list[Values]:
@@ -25,53 +36,85 @@ def _pieces(call: Comparison, values: Values) -> list[Values]:
     return [jax.tree.map(call.selected, values)]
 
 
-def _disguised(piece: Values, salt: int) -> Values:
-    """The same images, by operations that LLVM drops and XLA does not see through.
+def _disguised(array: jax.Array, salt: int) -> jax.Array:
+    """The same array, by operations that LLVM drops and XLA does not see through.
 
     XLA's GPU cost model takes each sum of a loop to make its inputs anew, so it stores what several
     sums share. Disguised, they share nothing. Using the bits twice also keeps XLA from moving a
     reshape into a term, which would store whatever comes before it.
     """
+    if jnp.iscomplexobj(array):
+        return array
+    bits = as_bits(array)
+    return (bits | bits & (salt + 2)).view(array.dtype)
 
-    def same(image: jax.Array) -> jax.Array:
-        bits = as_bits(image)
-        return (bits | bits & salt).view(image.dtype)
 
-    return piece._replace(x=same(piece.x), ref=same(piece.ref))
+def _with_own_images(piece: Values, salt: int) -> Values:
+    return piece._replace(x=_disguised(piece.x, salt), ref=_disguised(piece.ref, salt))
+
+
+def _with_own_weights(given: Values, salt: int) -> Values:
+    """From a piece with the mask and the weights as they were given."""
+    assert given.weights is not None
+    weights = _disguised(given.weights, salt)
+    keep = counted(given.keep, weights)
+    return given._replace(keep=keep, weights=weighing(keep, weights))
+
+
+def _copies_weights(call: Comparison, statistics: list[Statistic]) -> bool:
+    """Whether each sum gets its own. XLA would store those that the channels of a piece share."""
+    are_weighted_alone = "weights" in call.operands and (call.is_flat or slices_channels(call))
+    return (
+        call.on_cuda and are_weighted_alone and len(statistics) * _piece_count(call) <= _MOST_COPIES
+    )
 
 
 def _terms(call: Comparison, statistic: Statistic, piece: Values) -> jax.Array:
-    # XLA's GPU cost model stores a distance that three reductions share; a swap hides one.
+    # XLA's GPU cost model stores a distance that three reductions share, and a swap hides one.
+    # A disguise would make it store a costly input instead.
     swaps = call.on_cuda and statistic == SQUARES and not jnp.iscomplexobj(piece.x)
     return statistic.terms(piece._replace(x=piece.ref, ref=piece.x) if swaps else piece)
 
 
-def totals(call: Comparison, statistics: list[Statistic], values: Values) -> Totals:
-    layout, pieces = call.layout, _pieces(call, values)
+def _sums(
+    call: Comparison, statistics: list[Statistic], values: Values
+) -> Iterator[tuple[Statistic, list[Values]]]:
+    """Each sum of the loop. Pooled channels are joined pixel by pixel, and so share one."""
+    if copies := _copies_weights(call, statistics):
+        given = convert(call.operands["weights"], call.reading.result_dtype)
+        values = values._replace(keep=call.mask, weights=given)
     shares_much = len(call.settings.statistics) > 1 or call.mask is not None
-    hides = call.on_cuda and shares_much and any(callable(s.term) for s in statistics)
-    own = [
-        (s, _disguised(piece, 2 + k) if hides else piece)
-        for piece in pieces
-        for k, s in enumerate(statistics)
-    ]
-    jobs = [(s, _terms(call, s, piece), piece) for s, piece in own]
-    operands = [s.operands(terms, piece) for s, terms, piece in jobs]
+    hides = copies or (call.on_cuda and shares_much and callable(statistics[0].term))
+    pieces = _pieces(call, values)
+    groups = [[piece] for piece in pieces] if call.separates_channels else [pieces]
+    for number, (group, statistic) in enumerate(itertools.product(groups, statistics)):
+        if hides:
+            group = [_with_own_images(piece, statistics.index(statistic)) for piece in group]
+        yield statistic, [_with_own_weights(piece, number) for piece in group] if copies else group
 
-    has_channels = pieces[0].x.ndim == call.batch_rank + 3
+
+def totals(call: Comparison, statistics: list[Statistic], values: Values) -> Totals:
+    layout, jobs, operands = call.layout, [], []
+    for statistic, pieces in _sums(call, statistics, values):
+        each = [_terms(call, statistic, piece) for piece in pieces]
+        operands.append(functools.reduce(statistic.step, map(statistic.operands, each, pieces)))
+        jobs.append((statistic, each[0]))
+
+    has_channels = operands[0].ndim == call.batch_rank + 3
     down, across = layout.pixel_axes if has_channels else (-2, -1)
     pools_last_axis = has_channels and not (layout.planar or call.separates_channels)
     axes = [across, -1] if pools_last_axis else [across]
     by_rows = rows.are_reduced_one_by_one(call)
     axes = axes if by_rows else [down, *axes]
-    steps = [statistic.step for statistic, *_ in jobs]
+    steps = [statistic.step for statistic, _ in jobs]
     if call.on_cuda:
         reduced = one_loop.reduce(operands, steps, axes)
     else:
-        reduced = cores.reduce(operands, steps, axes, len(pieces) * cores.bytes_read(call, values))
+        step_bytes = _piece_count(call) * cores.bytes_read(call, values)
+        reduced = cores.reduce(operands, steps, axes, step_bytes)
 
     by_channel: dict[Statistic, list[jax.Array]] = {statistic: [] for statistic in statistics}
-    for (statistic, terms, _), part in zip(jobs, reduced, strict=True):
+    for (statistic, terms), part in zip(jobs, reduced, strict=True):
         total = statistic.total(part, terms)
         if by_rows:
             total = statistic.merge(total, -1 if layout.planar else call.batch_rank)

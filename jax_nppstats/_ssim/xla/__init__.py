@@ -10,12 +10,12 @@ from collections.abc import Sequence
 
 import jax
 import jax.numpy as jnp
-from jax import lax
 
 from jax_nppstats._core.call import IMAGES, PER_PIXEL
 from jax_nppstats._core.dtypes import working_dtype
 from jax_nppstats._core.primitive import standard_promotion
 from jax_nppstats._core.shapes import over_batch
+from jax_nppstats._core.storage import stored
 from jax_nppstats._ssim.counting import Counting, within_one
 from jax_nppstats._ssim.settings import Similarity, read
 from jax_nppstats._ssim.xla.moments import Pair, Patches, Windows, coarser
@@ -68,7 +68,7 @@ class _Scale:
         def deficit_of_rows(part: Patches, _: None, weights: jax.Array | None) -> list[jax.Array]:
             deficits = _weighted(1 - self._values(part), weights)
             # A CPU's sum would take in the formula, and store each tap for it.
-            deficits = deficits if self.call.on_cuda else lax.optimization_barrier(deficits)
+            deficits = deficits if self.call.on_cuda else stored(deficits)
             return [deficits.sum(-1, keepdims=True)]
 
         (deficits,) = self._by_strips(deficit_of_rows)
@@ -106,7 +106,7 @@ class _Pyramid:
         self.factor = unit_factor(span)  # What the images are multiplied by.
         levels = [finest(call, self.factor, countings[0].keep)]
         while len(levels) < len(countings):
-            levels.append(lax.optimization_barrier(coarser(levels[-1], call.layout.pixel_axes)))
+            levels.append(stored(coarser(levels[-1], call.layout.pixel_axes)))
         self.scales = [
             _Scale(pixels, counting, span * self.factor, pixels is levels[-1], call)
             for pixels, counting in zip(levels, countings, strict=True)
@@ -133,11 +133,11 @@ class _Pyramid:
             by_scale = [by_scale[0] + by_scale[-1], *by_scale[1:-1]]
         total = by_scale[-1]
         for scale, own in reversed(list(zip(self.scales, by_scale[:-1], strict=False))):
-            own, total = lax.optimization_barrier((own, total))
+            own, total = stored((own, total))
             total = own + scale.counting.from_coarser(total)
         image = jnp.zeros_like(total, shape=call.batch + call.layout.shape)
         (total,) = jax.vjp(lambda plane: padded(plane, call), image)[1](total)
-        return stored_as_planes(lax.optimization_barrier(total * self.factor), call)
+        return stored_as_planes(stored(total * self.factor), call)
 
 
 def _over_batch(call: Similarity) -> Similarity:

@@ -13,6 +13,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
+from jax_nppstats._core.storage import stored
 from jax_nppstats._ssim.halving import one_of_two
 from jax_nppstats._ssim.settings import Similarity
 
@@ -150,8 +151,8 @@ def _widen(patches: Patches, weights: Sequence[float], axis: int, is_last: bool)
 def _stored(patches: Patches) -> Patches:
     """Or XLA would redo a pass for each tap of the next. Unmasked anchors are mere slices."""
     if patches.weight is not None:
-        return lax.optimization_barrier(patches)
-    rest = lax.optimization_barrier((patches.offset, patches.variance, patches.weight))
+        return stored(patches)
+    rest = stored((patches.offset, patches.variance, patches.weight))
     return Patches(patches.anchor, *rest)
 
 
@@ -192,11 +193,9 @@ class Windows:
         at_anchors = slopes.at(-part for part in wide.offset)
         # A GPU makes the zeros as it reads, which would stop a CPU from vectorising.
         if self._on_cuda:
-            at_anchors = lax.optimization_barrier(at_anchors)
+            at_anchors = stored(at_anchors)
         framed = _framed((at_anchors, Patches(wide.anchor)), len(weights) - 1, axis)
-        taps = _taps(
-            framed if self._on_cuda else lax.optimization_barrier(framed), len(weights), axis
-        )
+        taps = _taps(framed if self._on_cuda else stored(framed), len(weights), axis)
         total = _blend(weights, (tap.at(narrow.less(anchor)) for tap, anchor in reversed(taps)))
         if (weight := narrow.weight) is None:
             return total

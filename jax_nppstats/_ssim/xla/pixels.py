@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from jax_nppstats._core.dtypes import convert
+from jax_nppstats._core.storage import stored
 from jax_nppstats._ssim.settings import Similarity
 from jax_nppstats._ssim.xla.moments import Pair, Patches, sum_and_difference
 
@@ -17,7 +18,7 @@ def stored_as_planes(planes: jax.Array, call: Similarity) -> jax.Array:
     flat = planes.reshape(
         *planes.shape[: call.batch_rank], math.prod(planes.shape[call.batch_rank :])
     )
-    return lax.optimization_barrier(flat).reshape(planes.shape)
+    return stored(flat).reshape(planes.shape)
 
 
 def unit_factor(data_range: jax.Array) -> jax.Array:

@@ -12,6 +12,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from jax_nppstats._core.shapes import is_static
+from jax_nppstats._core.storage import stored
 from jax_nppstats._ssim.settings import Similarity
 from jax_nppstats._ssim.slices import values_at_once
 from jax_nppstats._ssim.xla.moments import Patches
@@ -49,9 +50,9 @@ def by_strips(
             size = max(plane.shape[_ROWS] - height + rows, 1)
             return lax.dynamic_slice_in_dim(plane, start, size, _ROWS)
 
-        *strips, kept = jax.tree.map(cut, (pixels, given, weights))
+        strip, own, kept = jax.tree.map(cut, (pixels, given, weights))
         kept = jnp.where(is_new, 1 if kept is None else kept, 0).astype(pixels.anchor[0].dtype)
-        parts = lax.optimization_barrier(work(*lax.optimization_barrier((*strips, kept))))
+        parts = stored(work(*stored((strip, own, kept))))
         return [
             lax.dynamic_update_slice_in_dim(total, cut(total) + part, start, _ROWS)
             for total, part in zip(totals, parts, strict=True)
