@@ -22,7 +22,7 @@ demo: $(SETUP)
 
 # -P keeps the source folder from hiding the installed package and its extension.
 test: $(SETUP)
-	$(PYTHON) -P -m pytest -q -n auto --maxprocesses 12 $(if $(GPU_EXTRA),--require-gpu) $(ARGS)
+	$(PYTHON) -P -m pytest -q -n auto --maxprocesses 12 --dist worksteal $(if $(GPU_EXTRA),--require-gpu) $(ARGS)
 
 # Needs a GPU, and the CUDA toolkit's compute-sanitizer.
 SANITIZER := compute-sanitizer --error-exitcode 1 --report-api-errors no

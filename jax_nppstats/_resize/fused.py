@@ -15,6 +15,7 @@ _TYPES = ("uint8", "int8", "uint16", "int16", "float16", "bfloat16", "float32")
 _LEAST_ROW_VALUES = 32  # Fewer leave lanes of a warp idle.
 _MOST_ROW_VALUES = 2**29 - 1
 _MOST_ROW_TAPS = 1024  # A thread adds them one by one, in float32.
+# Those of pairs.cu. The last is for a gradient.
 _OF_PAIRS = ("nearest", "bilinear", "weighed")
 _LEAST_TILED_ROWS = 8  # Half a tile.
 _MOST_READS = 2  # Of each column, by tiles that overlap.
@@ -39,18 +40,17 @@ def _kernel(call: Call[Settings]) -> str:
 
 
 @functools.lru_cache(maxsize=1)
-def _planned_tiles(settings: Settings, channels: int, least_room: int) -> tables.Tiles | None:
-    return tables.tiles(taps_along(1, settings), channels, least_room)
+def _planned_tiles(settings: Settings, channels: int, waits_for_reads: bool) -> tables.Tiles | None:
+    return tables.tiles(taps_along(1, settings), channels, waits_for_reads)
 
 
 def _tiles(call: Call[Settings]) -> tables.Tiles | None:
     settings, kernel = call.settings, _kernel(call)
     if kernel in _OF_PAIRS:
         return None
-    # Shrinking floats waits for memory, and fewer blocks leave more room for the cache.
     shrinks = settings.target[1] < settings.source[1]
-    is_bound_by_reads = kernel == "pivoted" and call.dtype == jnp.float32 and shrinks
-    return _planned_tiles(settings, _channels_in_a_row(call), 1 + is_bound_by_reads)
+    waits_for_reads = kernel == "pivoted" and call.dtype == jnp.float32 and shrinks
+    return _planned_tiles(settings, _channels_in_a_row(call), waits_for_reads)
 
 
 def refusal(call: Call[Settings]) -> str | None:

@@ -10,7 +10,7 @@ from jax_nppstats._core import extension
 from jax_nppstats._resize.taps import FILL, Taps
 
 _WARP, _WIDE = 32, 256
-_MOST_ROOM = 3  # In the kernel's units. The less a tile takes, the more blocks run at once.
+_ROOMS = (1, 2, 3)  # In the kernel's units. The less a tile takes, the more blocks run at once.
 _WINDOWS_IN_A_TILE = 8  # Neighbouring tiles overlap by up to one.
 
 
@@ -85,24 +85,26 @@ class Tiles(NamedTuple):
     room: int
 
 
-def tiles(taps: Taps, channels: int, least_room: int) -> Tiles | None:
+def tiles(taps: Taps, channels: int, waits_for_reads: bool) -> Tiles | None:
     """About the widest that fit, or None if not even one pixel does."""
     firsts, lasts = _run(taps.inside())
     lowest, highest = np.minimum.accumulate(firsts[::-1])[::-1], np.maximum.accumulate(lasts)
-    row = taps.size * channels
+    row, alignment = taps.size * channels, 1
 
     def spans(width: int) -> np.ndarray:
         lefts = np.arange(0, row, width)
-        first = lowest[lefts // channels]
+        first = lowest[lefts // channels] * channels // alignment * alignment
         last = highest[(np.minimum(lefts + width, row) - 1) // channels]
-        return np.stack([first, last - first + 1], -1)[:, None] * channels
+        return np.stack([first, (last + 1) * channels - first], -1)[:, None]
 
     def longest(width: int) -> int:
         return spans(width)[..., 1].max()
 
     _, unit = extension.kernels().RESIZE_TILE
-    rooms = [unit * count for count in range(least_room, _MOST_ROOM + 1)]
+    rooms = [unit * count for count in _ROOMS]
     room = next((one for one in rooms if one >= _WINDOWS_IN_A_TILE * longest(channels)), rooms[-1])
+    if waits_for_reads and room == rooms[0]:  # Then longer reads of whole cache lines pay.
+        room, alignment = rooms[1], _WARP
     # Whole pixels, or for wide tiles of narrow pixels, whole sectors.
     wide = _WIDE if channels < _WARP else row
     widths = [*range(channels, min(row, wide), channels), *range(wide, row, _WARP), row]
