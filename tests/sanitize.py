@@ -93,5 +93,6 @@ if __name__ == "__main__":
     parser.add_argument("--only", choices=FAMILIES, nargs="+", default=FAMILIES)
     # In JAX's pool, a read past one array would land in the next and go unseen.
     os.environ["XLA_PYTHON_CLIENT_ALLOCATOR"] = "platform"
+    os.environ.setdefault("XLA_FLAGS", "--xla_gpu_autotune_level=0")  # It can hang a sanitizer.
     for name in parser.parse_args().only:
         print(name, len(list(map(jax.block_until_ready, FAMILIES[name]()))), "calls", flush=True)

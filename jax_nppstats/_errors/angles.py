@@ -36,10 +36,6 @@ def _drops_channels(call: Call[Any]) -> bool:
     return call.mask is not None and call.mask.shape[call.layout.channel_axis] > 1
 
 
-def _masked(call: Call[None]) -> Call[None]:
-    return call.with_operands(_kept(call, call.named(*IMAGES)))
-
-
 def _kept(call: Call[None], arrays: Named) -> Named:
     return {k: a if call.mask is None else jnp.where(call.mask, a, 0) for k, a in arrays.items()}
 
@@ -47,7 +43,8 @@ def _kept(call: Call[None], arrays: Named) -> Named:
 def _compute(call: Call[None]) -> Arrays:
     """The angles, and 1 for each that exists: neither vector is all 0."""
     dtype, axis = call.reading.result_dtype, call.layout.channel_axis
-    call = _masked(call) if _drops_channels(call) else call
+    if _drops_channels(call):  # Whole pixels are left to the mean, which XLA fuses better.
+        call = call.with_operands(_kept(call, call.named(*IMAGES)))
 
     def sums(x: jax.Array, ref: jax.Array) -> Arrays:
         x, ref = convert(x, jnp.float64), convert(ref, jnp.float64)
@@ -92,24 +89,22 @@ def _change(call: Call[None], tangents: Named, angles: jax.Array) -> jax.Array:
     def dot(a: Arrays, b: Arrays) -> jax.Array:
         return _total(jnp.sum(p * q, axis, keepdims=True) for p, q in zip(a, b, strict=True))
 
-    def direction_and_shortness(vector: Arrays) -> tuple[Arrays, jax.Array]:
-        """The second is 1 over the length. Both are 0 for a length of 0."""
+    def direction_and_length(vector: Arrays) -> tuple[Arrays, jax.Array]:
         peaks = (jnp.abs(jax.lax.stop_gradient(one)).max(axis, keepdims=True) for one in vector)
         peak = functools.reduce(jnp.maximum, peaks)
-        scale = divide(jnp.ones_like(peak), peak)
-        scaled = [one * scale for one in vector]
-        rest = jax.lax.rsqrt(jnp.where(scale == 0, 1, dot(scaled, scaled)))
-        return [one * rest for one in scaled], scale * rest
+        scaled = [divide(one, peak) for one in vector]
+        length = jnp.sqrt(jnp.where(peak == 0, 1, dot(scaled, scaled)))
+        return [one / length for one in scaled], peak * length
 
     images, tangents = _kept(call, call.named(*IMAGES)), _kept(call, tangents)
-    polar = {name: direction_and_shortness(pieces(a)) for name, a in images.items()}
+    polar = {name: direction_and_length(pieces(a)) for name, a in images.items()}
     change = jnp.zeros_like(angles)
     for name, tangent in tangents.items():
-        (own, shortness), (other, _) = polar[name], polar["ref" if name == "x" else "x"]
+        (own, length), (other, _) = polar[name], polar["ref" if name == "x" else "x"]
         chord = list(map(jnp.subtract, own, other))
         along = dot(chord, own)
-        away, _ = direction_and_shortness([c - along * o for c, o in zip(chord, own, strict=True)])
-        slope = [jnp.where(angles <= 0, 0, one * shortness) for one in away]
+        away, _ = direction_and_length([c - along * o for c, o in zip(chord, own, strict=True)])
+        slope = [jnp.where(angles <= 0, 0, divide(one, length)) for one in away]
         tangent = split_like(tangent, angles, call.batch_rank).astype(angles.dtype)
         change += dot(slope, _pieces(call, tangent))
     return change
