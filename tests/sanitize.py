@@ -77,7 +77,7 @@ def depth():
 
 
 def resize():
-    for size in [(7, 701), (83, 101), (13, 101)]:
+    for size in [(7, 701), (83, 101), (13, 101), (5, 17)]:
         for method in ("nearest", "bilinear", "bicubic"):
             options = {"method": method, "antialias": method == "bicubic", "backend": "fused"}
             scale = functools.partial(nps.resize, size=size, **options)

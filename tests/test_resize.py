@@ -125,6 +125,17 @@ def test_many_tiles_extreme_ratios_and_many_channels(rng, shape, size):
     check_gradient(x, size, **options)
 
 
+@pytest.mark.gpu
+@pytest.mark.parametrize("dtype", ["uint8", "bfloat16", "float32"])
+@pytest.mark.parametrize("batch", [1, 150], ids=["few blocks", "many blocks"])
+@pytest.mark.parametrize("width", [19, 90])
+def test_long_windows_however_their_chunks_are_shared(rng, width, batch, dtype):
+    options = {"method": "bicubic", "antialias": True, "backend": "fused"}
+    check(random_images(rng, (batch, 67, 401, 3), dtype), (17, width), **options)
+    if dtype != "uint8":
+        check_gradient(random_images(rng, (batch, 17, width, 3), dtype), (67, 401), **options)
+
+
 @pytest.mark.parametrize("sides", [(8000, 3), (3, 8000)], ids=str)
 def test_programs_grow_with_the_sides(sides):
     scale = functools.partial(nps.resize, size=[sides[1]] * 2, method="lanczos3", antialias=True)

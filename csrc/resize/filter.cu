@@ -1,12 +1,13 @@
 // Any separable filter. Each warp blends source rows into a group of the tile's rows, in shared
-// memory. Then each thread blends those across, into whole columns of the tile.
+// memory. Then each thread blends those across, into whole columns of the tile. A block has one or
+// more teams, which share out the tile's chunks. A team has a warp for each group.
 #include "resize/launch.cuh"
 #include "resize/row_reader.cuh"
 
 namespace nppstats::resize {
 namespace {
 
-constexpr int kThreads = 32 * kGroups, kTileRows = kGroups * kGroupRows;
+constexpr int kTeamThreads = 32 * kGroups, kTileRows = kGroups * kGroupRows;
 constexpr int kRowsInFlight = 4;
 
 struct alignas(16) GroupColumn {
@@ -102,7 +103,7 @@ __device__ void blend_chunk_down(const Filter& job, const RowReader<T, kNearEnd>
 }
 
 template <class T, bool kPivots>
-__device__ void blend_down(const Filter& job, int64_t plane, Span span, int group,
+__device__ void blend_down(const Filter& job, int64_t plane, Span span, int group, int team,
                            GroupColumn* blended) {
   constexpr int kChunk = RowReader<T, false>::kChunk;
   const int64_t plane_size = int64_t{job.source_height} * job.source_row;
@@ -116,7 +117,7 @@ __device__ void blend_down(const Filter& job, int64_t plane, Span span, int grou
       __shfl_sync(~0u, __ldg(&heading[min(int(threadIdx.x % 32), job.row_taps)].row), 0);
   const bool is_near_end = step_by(start, last_row, row_bytes) + job.span + 4 > end;
 #pragma unroll 1
-  for (int chunk = 0; chunk < span.count; chunk += kChunk) {
+  for (int chunk = team * kChunk; chunk < span.count; chunk += blockDim.y * kChunk) {
     const auto blend = [&](auto reader) {
       blend_chunk_down<T, kPivots>(job, reader, heading, blended + chunk);
     };
@@ -186,8 +187,8 @@ __device__ void blend_across(const Filter& job, const GroupColumn* blended, Colu
   height >= kTileRows ? store(kTileRows) : store(height);
 }
 
-template <class T, bool kPivots, int kBlocksPerSm = 7>
-__global__ void __launch_bounds__(kThreads, kBlocksPerSm)
+template <class T, bool kPivots, int kTeamsPerSm = 7>
+__global__ void __launch_bounds__(kTeamThreads* kTeamsPerSm, 1)
     filter(const __grid_constant__ Filter job) {
   extern __shared__ GroupColumn blended[];  // (kGroups, job.span)
   // From the end, so that the slow blocks there do not finish alone.
@@ -195,19 +196,22 @@ __global__ void __launch_bounds__(kThreads, kBlocksPerSm)
   const unsigned strip = block / job.by_tiles, plane = strip / job.by_bands;
   const unsigned tile = block - strip * job.tiles, band = strip - plane * job.bands;
   const int warp = __shfl_sync(~0u, threadIdx.x / 32, 0), top = band * kTileRows;
+  const int team = __shfl_sync(~0u, threadIdx.y, 0);
   const Span span = job.spans[tile];
   if (top + warp * kGroupRows < job.target_height) {
-    blend_down<T, kPivots>(job, plane, span, band * kGroups + warp, blended + warp * job.span);
+    blend_down<T, kPivots>(job, plane, span, band * kGroups + warp, team,
+                           blended + warp * job.span);
   }
   T* const target =
       static_cast<T*>(job.target) + (int64_t{plane} * job.target_height + top) * job.target_row;
   const int left = tile * job.tile_width, right = min(left + job.tile_width, job.target_row);
-  Column next(job, min(left + int(threadIdx.x), right - 1));
+  const int first = left + team * kTeamThreads + threadIdx.x, threads = blockDim.y * kTeamThreads;
+  Column next(job, min(first, right - 1));
   __syncthreads();
 #pragma unroll 1
-  for (int element = left + threadIdx.x; element < right; element += kThreads) {
+  for (int element = first; element < right; element += threads) {
     const Column column = next;
-    if (element + kThreads < right) next = Column(job, element + kThreads);
+    if (element + threads < right) next = Column(job, element + threads);
     blend_across<T, kPivots>(job, blended - span.first, column, target + element,
                              job.target_height - top);
   }
@@ -221,12 +225,19 @@ void launch(const Filter& job, cudaStream_t stream) {
   // gradients.
   auto kernel = job.has_pivots ? filter<T, (sizeof(T) > 1)>
                                : filter<T, (sizeof(T) > 1 && std::is_integral_v<T>)>;
-  // Long windows gain from fewer blocks, which leave registers for loads and room for the cache.
+  const int64_t blocks = job.count * job.bands * job.tiles;
+  const int chunks = job.span / RowReader<T, false>::kChunk;
+  // A team waits for its reads in turn, so it gets only one chunk while the GPU has room to spare.
+  const bool has_few_blocks = blocks <= 2 * device_attribute(cudaDevAttrMultiProcessorCount);
+  int teams = has_few_blocks ? chunks : cuda::ceil_div(chunks, 2);
+  // Here long windows gain more from few warps, which leave registers for loads.
   if constexpr (std::is_same_v<T, float>) {
-    if (job.has_pivots && job.span > kSpanUnit) kernel = filter<T, true, 5>;
+    if (job.has_pivots && job.span > kSpanUnit && !has_few_blocks) {
+      kernel = filter<T, true, 5>, teams = 1;
+    }
   }
-  launch_blocks(kernel, job.count * job.bands * job.tiles, kThreads,
-                kGroups * job.span * sizeof(GroupColumn), job, stream);
+  launch_blocks(kernel, blocks, dim3(kTeamThreads, teams), kGroups * job.span * sizeof(GroupColumn),
+                job, stream);
 }
 
 NPPSTATS_LAUNCH_FOR_EACH_TYPE(Filter);

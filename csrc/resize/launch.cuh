@@ -12,7 +12,7 @@
 namespace nppstats::resize {
 
 template <class Job>
-void launch_blocks(void (*kernel)(Job), int64_t blocks, int threads, int shared_bytes,
+void launch_blocks(void (*kernel)(Job), int64_t blocks, dim3 threads, int shared_bytes,
                    const Job& job, cudaStream_t stream) {
   // With room to number a block's warps too.
   if (blocks > INT_MAX / 4) throw std::length_error("the batch is too large to resize at once");

@@ -27,12 +27,12 @@ def _channels_in_a_row(call: Call[Settings]) -> int:
 
 def _kernel(call: Call[Settings]) -> str:
     settings = call.settings
+    if settings.only_picks:
+        return "nearest"
     axes = [taps_along(axis, settings) for axis in (0, 1)]
     has_pairs = all(taps.most <= 2 for taps in axes)
     if settings.transposed:
         return "weighed" if has_pairs else "plain"
-    if settings.only_picks:
-        return "nearest"
     if has_pairs and all(taps.weights.min() > 0 for taps in axes):
         return "bilinear"
     # Rounding to 8 bits hides the error of a plain sum.
