@@ -58,18 +58,31 @@ def test_every_metric_together(rng, shape, dtype, options):
     check_for_cuda(*random_images(rng, (2, *shape), dtype), **options)
 
 
-def test_two_sums_of_many_channels_apart(rng):
-    x, ref = random_images(rng, (2, 2, 9, 40, 17), "float32")
-    check_for_cuda(x, ref, ["norm_rel_l2"], per_channel=True)
+@pytest.mark.covering
+@pytest.mark.parametrize("selection", [None, "mask", "pixel_weights"])
+@pytest.mark.parametrize("dtype", ["float32", "int32", "complex64"])
+@pytest.mark.parametrize("size", [(9, 41), (37, 5)], ids=str)
+def test_several_sums_of_many_channels_apart(rng, size, dtype, selection):
+    """The windows do not divide either side."""
+    x, ref = random_images(rng, (2, 2, *size, 17), dtype)
+    options = {selection: rng.integers(0, 4, x.shape, np.uint8)} if selection else {}
+    names = ["norm_rel_l2", "mae", "maximum_error"]
+    check_for_cuda(x, ref, names, per_channel=True, channels=(16, 0, 3, 4, 9), **options)
 
 
+@pytest.mark.covering
+@pytest.mark.parametrize("is_weighted", [False, True])
+@pytest.mark.parametrize("width", [6, 23])
 @pytest.mark.parametrize("name", ["mse", "norm_rel_l1"])
-def test_a_value_that_shares_its_gradients_pass(rng, name):
-    x, ref = smooth_pair(rng, (5, 6, 3))
-    step = jax.value_and_grad(functools.partial(call, name, backend="xla"))
+def test_a_value_that_shares_its_gradients_pass(rng, name, width, is_weighted):
+    x, ref = smooth_pair(rng, (3, width, 3))
+    options = (
+        {"pixel_weights": np.float32(rng.integers(0, 4, (3, width, 1)))} if is_weighted else {}
+    )
+    step = jax.value_and_grad(functools.partial(call, name, backend="xla", **options))
     value, gradient = jit_for_cuda(step)(x, ref)
-    assert_close(name, value, expected(name, x, ref))
-    wanted = finite_differences(lambda x: expected(name, x, ref), x, 1e-6)
+    assert_close(name, value, expected(name, x, ref, **options))
+    wanted = finite_differences(lambda x: expected(name, x, ref, **options), x, 1e-6)
     np.testing.assert_allclose(gradient, wanted, rtol=1e-4)
 
 

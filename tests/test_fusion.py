@@ -97,6 +97,13 @@ def test_nothing_is_stored_for_a_weight_on_each_pixel(score, per_channel):
 
 
 @pytest.mark.gpu
+def test_weighted_angles_are_not_stored():
+    step = jax.jit(lambda x, ref, w: nps.spectral_angle(x, ref, pixel_weights=w))
+    compiled = step.lower(FLOATS, FLOATS, FLOATS.update(shape=(*SHAPE[:3], 1))).compile()
+    assert compiled.memory_analysis().temp_size_in_bytes < np.prod(SHAPE) / 4
+
+
+@pytest.mark.gpu
 @pytest.mark.parametrize("channels", [3, 4, 13])
 def test_many_weighted_sums_do_not_store_their_terms(channels):
     images, weights = (FLOATS.update(shape=(*SHAPE[:3], n)) for n in (channels, 1))

@@ -13,6 +13,7 @@ from jax_nppstats._core.primitive import Arrays, Named, Operation, standard_prom
 from jax_nppstats._core.sharding import split_like
 from jax_nppstats._core.storage import stored
 from jax_nppstats._pointwise import one_loop
+from jax_nppstats._pointwise.comparison import Comparison
 from jax_nppstats._pointwise.slopes import divide
 
 _FEW, _WARP = 4, 32
@@ -36,15 +37,11 @@ def _drops_channels(call: Call[Any]) -> bool:
     return call.mask is not None and call.mask.shape[call.layout.channel_axis] > 1
 
 
-def _kept(call: Call[None], arrays: Named) -> Named:
-    return {k: a if call.mask is None else jnp.where(call.mask, a, 0) for k, a in arrays.items()}
-
-
 def _compute(call: Call[None]) -> Arrays:
     """The angles, and 1 for each that exists: neither vector is all 0."""
     dtype, axis = call.reading.result_dtype, call.layout.channel_axis
     if _drops_channels(call):  # Whole pixels are left to the mean, which XLA fuses better.
-        call = call.with_operands(_kept(call, call.named(*IMAGES)))
+        call = call.with_operands(jax.tree.map(Comparison.of(call).kept, call.named(*IMAGES)))
 
     def sums(x: jax.Array, ref: jax.Array) -> Arrays:
         x, ref = convert(x, jnp.float64), convert(ref, jnp.float64)
@@ -96,7 +93,7 @@ def _change(call: Call[None], tangents: Named, angles: jax.Array) -> jax.Array:
         length = jnp.sqrt(jnp.where(peak == 0, 1, dot(scaled, scaled)))
         return [one / length for one in scaled], peak * length
 
-    images, tangents = _kept(call, call.named(*IMAGES)), _kept(call, tangents)
+    images, tangents = jax.tree.map(Comparison.of(call).kept, (call.named(*IMAGES), tangents))
     polar = {name: direction_and_length(pieces(a)) for name, a in images.items()}
     change = jnp.zeros_like(angles)
     for name, tangent in tangents.items():

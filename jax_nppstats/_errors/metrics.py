@@ -12,7 +12,7 @@ from jax_nppstats._errors import angles
 from jax_nppstats._errors.depth import DEPTH_ERRORS, is_depth
 from jax_nppstats._errors.examples import with_origins
 from jax_nppstats._errors.moments import Correlation, Mean, Spread, difference, first, second
-from jax_nppstats._errors.primitive import Where, measure, metric, read
+from jax_nppstats._errors.primitive import Where, measure, metric, read, read_checked
 from jax_nppstats._inputs.check import check
 from jax_nppstats._inputs.options import Arguments
 from jax_nppstats._pointwise.comparison import Comparison
@@ -96,7 +96,8 @@ def ergas(arguments: Arguments, ratio: float) -> jax.Array:
 
 @metric
 def depth_errors(arguments: Arguments) -> list[jax.Array]:
-    given, call = check(arguments, None), read(arguments)
+    given = check(arguments, None)
+    call = read_checked(given)
     if given.reading.clip and not reader.is_mapped(given, given.images[1]):
         # Clipping must not turn a hole into a depth.
         is_known = is_depth(*reader.read(given.with_reading(clip=False)).images)

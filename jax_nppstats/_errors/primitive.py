@@ -57,11 +57,15 @@ class Settings:
         return *self.statistics, COUNT
 
 
-def read(arguments: Arguments) -> Call[Any]:
-    """A checked call, on images that need no more cropping, scaling or clipping."""
-    call = reader.read(check(arguments, None)).without("low", "high")
+def read_checked(given: Call[Any]) -> Call[Any]:
+    """The call on images that need no more cropping, scaling or clipping."""
+    call = reader.read(given).without("low", "high")
     _FAMILY.check(call)
     return call
+
+
+def read(arguments: Arguments) -> Call[Any]:
+    return read_checked(check(arguments, None))
 
 
 def _as_floats(call: Call[Any], dtype: Any) -> Comparison:
@@ -90,7 +94,7 @@ def _only(where: Where, statistic: Statistic) -> Statistic:
         return statistic.terms(Values(x, ref, None, None))
 
     # A bad weight still spoils a mean where its term is 0, since it spoils the count.
-    return statistic._replace(term=term, drops_zeros=True)
+    return statistic._replace(term=term, drops_zeros=True, is_0_or_1=statistic == COUNT)
 
 
 def _results(call: Call[Settings]) -> list[jax.ShapeDtypeStruct]:

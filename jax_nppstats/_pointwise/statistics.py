@@ -30,11 +30,13 @@ class Statistic(NamedTuple):
 
     Attributes:
       drops_zeros: Whether a term of 0 may be one that does not count, whatever its weight.
+      is_0_or_1: Whether such a term only tells what counts.
     """
 
     term: Term
     reduction: Reduction
     drops_zeros: bool = False
+    is_0_or_1: bool = False
 
     @property
     def step(self) -> Callable[[jax.Array, jax.Array], jax.Array]:
@@ -60,7 +62,9 @@ class Statistic(NamedTuple):
             weights = (
                 jnp.where(terms != 0, values.weights, 0) if self.drops_zeros else values.weights
             )
-            return powers * weights.astype(jnp.float64)
+            weights = weights.astype(jnp.float64)
+            # XLA would store a term that is used twice.
+            return weights if self.is_0_or_1 else powers * weights
         return powers.astype(jnp.uint64) if exact else powers
 
     def total(self, reduced: jax.Array, terms: jax.Array) -> jax.Array:

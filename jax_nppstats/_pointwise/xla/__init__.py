@@ -2,6 +2,7 @@
 
 import collections
 from collections.abc import Callable, Sequence
+from types import ModuleType
 
 import jax
 import jax.numpy as jnp
@@ -10,7 +11,7 @@ from jax_nppstats._core.shapes import batch_shape, is_static
 from jax_nppstats._pointwise.comparison import Comparison
 from jax_nppstats._pointwise.statistics import Statistic, Totals, Values
 from jax_nppstats._pointwise.terms import widen
-from jax_nppstats._pointwise.xla import folded, joint, rows, separate
+from jax_nppstats._pointwise.xla import folded, joint, rows, separate, windows
 
 _FEW_PIXELS = 64
 _MANY_CHANNELS = 16
@@ -37,6 +38,12 @@ def _separate_on_cuda(call: Comparison, statistics: Sequence[Statistic]) -> bool
     return call.settings.shares_gradients_pass or (
         len(statistics) == 1 and not call.keeps_last_axis
     )
+
+
+def _spelling_on_cuda(call: Comparison, statistics: Sequence[Statistic]) -> ModuleType:
+    if not _separate_on_cuda(call, statistics):
+        return joint
+    return windows if windows.suit(call, statistics) else separate
 
 
 def _folds_on_cpu(call: Comparison) -> bool:
@@ -73,7 +80,7 @@ def _totals(
 
 def totals(call: Comparison, statistics: Sequence[Statistic]) -> Totals:
     if call.on_cuda:
-        parts, spelling = [call], separate if _separate_on_cuda(call, statistics) else joint
+        parts, spelling = [call], _spelling_on_cuda(call, statistics)
     elif _folds_on_cpu(call):
         parts, spelling = rows.to_fold(call), folded
     else:
@@ -84,6 +91,8 @@ def totals(call: Comparison, statistics: Sequence[Statistic]) -> Totals:
 
 def compute(call: Comparison) -> list[jax.Array]:
     # A count of weights or of single values comes with the rest, or they would be read twice.
+    # A gradient has to count first anyway.
     settings = call.settings
-    found = totals(call, settings.needed if call.treats_values_apart else settings.statistics)
+    counts_along = call.treats_values_apart and not settings.shares_gradients_pass
+    found = totals(call, settings.needed if counts_along else settings.statistics)
     return [call.evaluate(name, found) for name in settings.metrics]

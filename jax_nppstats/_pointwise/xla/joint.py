@@ -84,7 +84,7 @@ def _sums(
         given = convert(call.operands["weights"], call.reading.result_dtype)
         values = values._replace(keep=call.mask, weights=given)
     shares_much = len(call.settings.statistics) > 1 or call.mask is not None
-    hides = copies or (call.on_cuda and shares_much and callable(statistics[0].term))
+    hides = call.on_cuda and shares_much and callable(statistics[0].term)
     pieces = _pieces(call, values)
     groups = [[piece] for piece in pieces] if call.separates_channels else [pieces]
     for number, (group, statistic) in enumerate(itertools.product(groups, statistics)):
@@ -104,7 +104,7 @@ def totals(call: Comparison, statistics: list[Statistic], values: Values) -> Tot
     down, across = layout.pixel_axes if has_channels else (-2, -1)
     pools_last_axis = has_channels and not (layout.planar or call.separates_channels)
     axes = [across, -1] if pools_last_axis else [across]
-    by_rows = rows.are_reduced_one_by_one(call)
+    by_rows = rows.are_long(call)
     axes = axes if by_rows else [down, *axes]
     steps = [statistic.step for statistic, _ in jobs]
     if call.on_cuda:

@@ -1,4 +1,4 @@
-"""Recuts images into rows that suit a CPU, which vectorises along one and gives each core some."""
+"""Which rows are reduced one by one, and how images are recut into rows that suit a CPU."""
 
 import jax
 import jax.numpy as jnp
@@ -7,20 +7,17 @@ from jax_nppstats._core.call import PER_PIXEL
 from jax_nppstats._core.shapes import is_static
 from jax_nppstats._pointwise.comparison import Comparison
 
-_LONG_RUN = 256  # Of values: enough for a vectorised loop to pay.
+# Of values: enough to pay for a vectorised loop, and for a block of threads.
+_LONG_RUN, _LONG_RUN_ON_CUDA = 256, 512
 _LONGEST_ROW, _CUT_ROW = 2**16, 2**13  # In pixels.
 _FOLDS = 14  # More leave less to store, but XLA fuses no more than 15 uses of a value.
 
 
-def _are_long(call: Comparison) -> bool:
+def are_long(call: Comparison) -> bool:
+    """Reducing those first gives a CPU's cores work to share, and a GPU simple indices."""
     layout = call.layout
     width = layout.width * (layout.channels if call.is_flat and not layout.planar else 1)
-    return is_static([width]) and width >= _LONG_RUN
-
-
-def are_reduced_one_by_one(call: Comparison) -> bool:
-    """That gives the cores work to share in one image."""
-    return not call.on_cuda and _are_long(call)
+    return is_static([width]) and width >= (_LONG_RUN_ON_CUDA if call.on_cuda else _LONG_RUN)
 
 
 def _columns(call: Comparison, start: int, stop: int, width: int) -> Comparison:
@@ -56,6 +53,6 @@ def to_reduce(call: Comparison) -> list[Comparison]:
     """Calls that share the pixels between them, with rows neither short nor huge."""
     if not is_static(call.layout.shape):
         return [call]
-    call = call if _are_long(call) else _as_one_row(call)
+    call = call if are_long(call) else _as_one_row(call)
     rest = call.layout.width % _CUT_ROW
     return [call] if call.layout.width < _LONGEST_ROW else _split(call, rest, _CUT_ROW, rest)

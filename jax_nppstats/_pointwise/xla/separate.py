@@ -10,7 +10,7 @@ from jax_nppstats._pointwise.comparison import Comparison
 from jax_nppstats._pointwise.statistics import Statistic, Totals, Values
 
 _LEAST_RUN = 32
-_LONG_ROW = 512
+_SHORT_ROW, _LONG_ROW = 64, 512
 _MANY_CHANNELS = 16
 
 
@@ -18,7 +18,8 @@ def first_axes(call: Comparison) -> Shape:
     """What to reduce first, if anything.
 
     Interleaved channels that are kept apart need that to keep all lanes reading, and a row of small
-    integers adds up in 32 bits.
+    integers adds up in 32 bits. In a gradient's pass, the runs that XLA would cut by itself take so
+    many registers to index that too few threads are left to hide the reads.
     """
     layout = call.layout
     if not is_static(layout.shape):
@@ -27,8 +28,10 @@ def first_axes(call: Comparison) -> Shape:
         axes = (-2, -3) if layout.channels >= _MANY_CHANNELS else (-3,)
         return next(((axis,) for axis in axes if layout.shape[axis] >= _LEAST_RUN), ())
     row = (-1,) if layout.planar else (-2, -1)
-    is_long = math.prod(layout.shape[axis] for axis in row) >= _LONG_ROW
-    return row if is_long and call.has_small_integers and call.is_flat else ()
+    length = math.prod(layout.shape[axis] for axis in row)
+    if call.settings.shares_gradients_pass:
+        return row if length >= _SHORT_ROW else ()
+    return row if length >= _LONG_ROW and call.has_small_integers and call.is_flat else ()
 
 
 def fits_32_bits(call: Comparison, statistic: Statistic) -> bool:
@@ -63,14 +66,4 @@ def _total(call: Comparison, statistic: Statistic, operands: jax.Array) -> jax.A
 
 def totals(call: Comparison, statistics: list[Statistic], values: Values) -> Totals:
     values = jax.tree.map(call.selected, values)
-    operands = [_operands(call, s, values) for s in statistics]
-    is_pair_of_sums = len(operands) == 2 and all(
-        s.reduction != "max" and one.dtype == jnp.float64 and one.shape == operands[0].shape
-        for s, one in zip(statistics, operands, strict=True)
-    )
-    if is_pair_of_sums and call.keeps_last_axis and first_axes(call) == (-2,):
-        # XLA has room for one float64 sum in such a pass. Side by side, two find ref in the cache.
-        lines = jax.lax.optimization_barrier(jnp.stack(operands, -3).sum(-2))
-        return dict(zip(statistics, jnp.unstack(lines.sum(-3), axis=-2), strict=True))
-    pairs = zip(statistics, operands, strict=True)
-    return {s: _total(call, s, one).astype(jnp.float64) for s, one in pairs}
+    return {s: _total(call, s, _operands(call, s, values)).astype(jnp.float64) for s in statistics}

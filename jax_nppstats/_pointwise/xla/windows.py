@@ -1,0 +1,65 @@
+"""Several float64 sums of many interleaved channels in one pass on a GPU.
+
+A reduction that keeps the last axis has room in shared memory for one such sum, so XLA gives each
+its own pass. Reducing by windows needs no shared memory, and leaves little for a second pass.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from jax_nppstats._core.shapes import is_static
+from jax_nppstats._pointwise.comparison import Comparison
+from jax_nppstats._pointwise.statistics import COUNT, Statistic, Totals, Values
+
+_SHORTEST, _LONGEST = 16, 128
+_THREADS = 2**18  # Enough to fill a GPU. Each takes one window.
+_LEAST_SIDE = 32
+
+
+def suit(call: Comparison, statistics: Sequence[Statistic]) -> bool:
+    layout = call.layout
+    sums = [s for s in statistics if s.reduction != "max" and s != COUNT]
+    are_integers = call.has_small_integers and "weights" not in call.operands
+    return (
+        call.keeps_last_axis
+        and len(sums) > 1
+        and not (are_integers or call.settings.shares_gradients_pass)
+        and is_static(layout.shape)
+        and max(layout.size) >= _LEAST_SIDE
+    )
+
+
+def _along(call: Comparison, axis: int, value: Any, elsewhere: Any) -> list[Any]:
+    return [value if k == axis else elsewhere for k in range(-call.batch_rank - 3, 0)]
+
+
+def _windows(call: Comparison) -> dict[str, Any]:
+    """Interleaved, so that neighbouring threads read neighbouring values."""
+    shape = call.batch + call.layout.shape
+    wanted = math.prod(shape) // _THREADS if is_static(shape) else _LONGEST
+    axis = -3 if call.layout.height >= _LEAST_SIDE else -2
+    count = math.ceil(shape[axis] / min(max(wanted, _SHORTEST), _LONGEST))
+    length = math.ceil(shape[axis] / count)
+    return {
+        "window_dimensions": _along(call, axis, length, 1),
+        "window_dilation": _along(call, axis, count, 1),
+        "padding": _along(call, axis, (0, -shape[axis] % count), (0, 0)),
+    }
+
+
+def totals(call: Comparison, statistics: list[Statistic], values: Values) -> Totals:
+    values = jax.tree.map(call.selected, values)
+    terms = [s.terms(values) for s in statistics]
+    operands = [s.operands(one, values) for s, one in zip(statistics, terms, strict=True)]
+    parts = jax.lax.reduce_window(
+        list(jnp.broadcast_arrays(*operands)),
+        [jnp.zeros((), one.dtype) for one in operands],
+        lambda left, right: [s.step(a, b) for s, a, b in zip(statistics, left, right, strict=True)],
+        **_windows(call),
+    )
+    each = zip(statistics, jax.lax.optimization_barrier(parts), terms, strict=True)
+    return {s: s.total(s.merge(part, call.layout.pixel_axes), one) for s, part, one in each}
