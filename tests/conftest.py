@@ -64,6 +64,10 @@ def pytest_terminal_summary(terminalreporter):
     terminalreporter.write_line(f"JAX {jax.__version__} ran on {where}")
 
 
+def pytest_sessionfinish():
+    gc.freeze()  # Or pytest would walk through JAX's caches five more times.
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and not has_gpu():
         pytest.skip("needs an NVIDIA GPU")

@@ -187,9 +187,8 @@ __device__ void blend_across(const Filter& job, const GroupColumn* blended, Colu
   height >= kTileRows ? store(kTileRows) : store(height);
 }
 
-template <class T, bool kPivots, int kTeamsPerSm = 7>
-__global__ void __launch_bounds__(kTeamThreads* kTeamsPerSm, 1)
-    filter(const __grid_constant__ Filter job) {
+template <class T, bool kPivots, int kThreadsPerSm = 7 * kTeamThreads>
+__global__ void __launch_bounds__(kThreadsPerSm, 1) filter(const __grid_constant__ Filter job) {
   extern __shared__ GroupColumn blended[];  // (kGroups, job.span)
   // From the end, so that the slow blocks there do not finish alone.
   const unsigned block = gridDim.x - 1 - blockIdx.x;
@@ -233,7 +232,8 @@ void launch(const Filter& job, cudaStream_t stream) {
   // Here long windows gain more from few warps, which leave registers for loads.
   if constexpr (std::is_same_v<T, float>) {
     if (job.has_pivots && job.span > kSpanUnit && !has_few_blocks) {
-      kernel = filter<T, true, 5>, teams = 1;
+      kernel = filter<T, true, 5 * kTeamThreads>;
+      teams = 1;
     }
   }
   launch_blocks(kernel, blocks, dim3(kTeamThreads, teams), kGroups * job.span * sizeof(GroupColumn),
