@@ -6,6 +6,7 @@ import jax
 import numpy as np
 import pytest
 import resize_reference
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from reference import (
     assert_close,
     call,
@@ -68,6 +69,20 @@ def test_several_sums_of_many_channels_apart(rng, size, dtype, selection):
     options = {selection: rng.integers(0, 4, x.shape, np.uint8)} if selection else {}
     names = ["norm_rel_l2", "mae", "maximum_error"]
     check_for_cuda(x, ref, names, per_channel=True, channels=(16, 0, 3, 4, 9), **options)
+
+
+def test_those_sums_do_not_gather_split_rows(rng):
+    x, ref = random_images(rng, (2, 2, 72, 5, 7), "float32")
+    options = {"per_channel": True, "channel_axis": -1}
+    rows = NamedSharding(Mesh(jax.devices("cpu"), "i"), PartitionSpec(None, "i"))
+    images = jax.device_put((x, ref), rows)
+    score = jax.jit(functools.partial(nps.norm_rel, backend="xla", **options))
+    anywhere = [jax.export.DisabledSafetyCheck.platform()]
+    exported = jax.export.export(score, platforms=["cuda"], disabled_checks=anywhere)(*images)
+    assert "reduce_window" in exported.mlir_module()
+    compiled = jax.jit(exported.call).lower(*images).compile()
+    assert "all-gather" not in compiled.as_text()
+    assert_close("norm_rel_l2", compiled(*images), expected("norm_rel_l2", x, ref, **options))
 
 
 @pytest.mark.covering

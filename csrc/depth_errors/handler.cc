@@ -18,7 +18,7 @@ void run(cudaStream_t stream, ffi::RemainingArgs operands, ffi::Result<ffi::AnyB
   job.values = images.ref.extent(1) * images.ref.extent(2);
   job.chunks = narrow(cuda::ceil_div(job.values, kChunkValues), "a count of chunks");
   require(images.x && images.ref.type() == ffi::F32 &&
-              images.ref.bytes_from(0) == job.values * ffi::ByteWidth(ffi::F32),
+              images.ref.bytes_from(0) == job.values * int64_t{sizeof(float)},
           "expected two float32 images of one channel");
   require(sums.type() == ffi::F64 && sums.extent(0) == job.chunks && sums.extent(1) == kSums,
           "expected ", +kSums, " float64 sums for each of ", job.chunks, " chunks");

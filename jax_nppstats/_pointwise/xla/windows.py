@@ -38,16 +38,17 @@ def _along(call: Comparison, axis: int, value: Any, elsewhere: Any) -> list[Any]
 
 
 def _windows(call: Comparison) -> dict[str, Any]:
-    """Interleaved, so that neighbouring threads read neighbouring values."""
     shape = call.batch + call.layout.shape
     wanted = math.prod(shape) // _THREADS if is_static(shape) else _LONGEST
     axis = -3 if call.layout.height >= _LEAST_SIDE else -2
     count = math.ceil(shape[axis] / min(max(wanted, _SHORTEST), _LONGEST))
     length = math.ceil(shape[axis] / count)
+    # Interleaved windows read faster, but XLA would gather the terms if devices shared that axis.
+    spacing, step = ("window_dilation", count) if call.is_whole else ("window_strides", length)
     return {
         "window_dimensions": _along(call, axis, length, 1),
-        "window_dilation": _along(call, axis, count, 1),
-        "padding": _along(call, axis, (0, -shape[axis] % count), (0, 0)),
+        spacing: _along(call, axis, step, 1),
+        "padding": _along(call, axis, (0, count * length - shape[axis]), (0, 0)),
     }
 
 
