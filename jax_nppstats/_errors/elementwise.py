@@ -66,10 +66,14 @@ def _terms(fn: Formula, call: Call[Any]) -> Any:
     images = list(map(call.in_given_layout, call.images))
     if not call.named("mask", "weights"):
         return fn(*images)
+    with jax.debug_nans(False):  # The dropped places may well give NaN.
+        terms = fn(*images)
+    if not isinstance(terms, jax.core.Tracer):
+        return terms  # Nothing is being differentiated, and looking for parameters is slow.
     # A new function each time, since JAX would remember what `fn` last closed over.
     closed, parameters = jax.closure_convert(lambda x, ref: fn(x, ref), *images)
     if not parameters:
-        return fn(*images)
+        return terms
     images, any_counts = _filled(call)
     # If no pair counts, the parameters are cut off.
     return closed(
