@@ -129,14 +129,14 @@ def test_no_hole_reaches_a_parameter_that_fn_closes_over(rng, way):
         assert gradient(2.0) == pytest.approx(wanted, rel=2e-6)
 
 
-def test_a_singular_hole_does_not_trip_nan_checks():
+def test_a_singular_hole_does_not_trip_nan_checks_in_a_parameters_gradient():
     x, ones = np.float32([[-1, 2, 4]]), np.ones((1, 3), np.float32)
 
     def loss(gain):
         return nps.mean_of(lambda x, _: gain * jnp.log2(x), x, ones, mask=x > 0)
 
     with jax.debug_nans(True):
-        assert (loss(2.0), jax.grad(loss)(2.0)) == pytest.approx((3, 1.5))
+        assert jax.value_and_grad(loss)(2.0) == pytest.approx((3, 1.5))
 
 
 @ALIGNMENTS
