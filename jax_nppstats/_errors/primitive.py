@@ -107,9 +107,8 @@ def _totals_in_plain_jax(given: Call[Settings]) -> Totals:
         given = _with_where_as_mask(given)
     dtype = jnp.float64 if "x_origin" in given.operands else reader.exact_float(given)
     call, settings = _as_floats(given, dtype).in_rows(), given.settings
-    # A mask is often made from the images, and counting it apart would read them twice. A gradient
-    # has to count first anyway.
-    counts_along = settings.where or not (call.keep is None or settings.shares_gradients_pass)
+    # A mask is often made from the images, and counting it apart would read them twice.
+    counts_along = settings.where or not (call.keep is None or call.counts_first)
     wanted = settings.needed if counts_along else settings.statistics
     summed = {s: _only(settings.where, s) if settings.where else s for s in wanted}
     found = xla.totals(call, list(summed.values()))

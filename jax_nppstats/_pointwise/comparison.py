@@ -116,6 +116,11 @@ class Comparison(Call[Settings]):
         return "weights" in self.operands or mask_channels > 1
 
     @property
+    def counts_first(self) -> bool:
+        """Whether to count beside a gradient's own count. A CPU would store what it counts."""
+        return self.on_cuda and self.settings.shares_gradients_pass
+
+    @property
     def has_small_integers(self) -> bool:
         return self.dtype.kind in "biu" and self.dtype.itemsize <= 2 and not self.layout.pairs
 

@@ -91,8 +91,7 @@ def totals(call: Comparison, statistics: Sequence[Statistic]) -> Totals:
 
 def compute(call: Comparison) -> list[jax.Array]:
     # A count of weights or of single values comes with the rest, or they would be read twice.
-    # A gradient has to count first anyway.
     settings = call.settings
-    counts_along = call.treats_values_apart and not settings.shares_gradients_pass
+    counts_along = call.treats_values_apart and not call.counts_first
     found = totals(call, settings.needed if counts_along else settings.statistics)
     return [call.evaluate(name, found) for name in settings.metrics]
