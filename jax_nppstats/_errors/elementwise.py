@@ -4,6 +4,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+from jax.extend.core import get_opaque_trace_state
 
 from jax_nppstats._core.call import IMAGES, Call
 from jax_nppstats._core.dtypes import convert, result_dtype
@@ -14,6 +15,9 @@ from jax_nppstats._errors.primitive import measure, metric, read
 from jax_nppstats._inputs.options import Arguments
 from jax_nppstats._pointwise.comparison import Comparison
 from jax_nppstats._pointwise.terms import Formula
+
+with jax.core.eval_context():
+    _EAGER = get_opaque_trace_state()
 
 
 @inlined_jit
@@ -64,16 +68,13 @@ def _terms(fn: Formula, call: Call[Any]) -> Any:
     NaN. So those places get a pair that counts, at which `fn` has to be regular anyway.
     """
     images = list(map(call.in_given_layout, call.images))
-    if not call.named("mask", "weights"):
+    # An eager call has no gradient, and looking for parameters would take most of its time.
+    if not call.named("mask", "weights") or get_opaque_trace_state() == _EAGER:
         return fn(*images)
-    with jax.debug_nans(False):  # The dropped places may well give NaN.
-        terms = fn(*images)
-    if not isinstance(terms, jax.core.Tracer):
-        return terms  # Nothing is being differentiated, and looking for parameters is slow.
     # A new function each time, since JAX would remember what `fn` last closed over.
     closed, parameters = jax.closure_convert(lambda x, ref: fn(x, ref), *images)
     if not parameters:
-        return terms
+        return fn(*images)
     images, any_counts = _filled(call)
     # If no pair counts, the parameters are cut off.
     return closed(

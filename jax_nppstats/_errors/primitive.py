@@ -94,7 +94,7 @@ def _only(where: Where, statistic: Statistic) -> Statistic:
         return statistic.terms(Values(x, ref, None, None))
 
     # A bad weight still spoils a mean where its term is 0, since it spoils the count.
-    return statistic._replace(term=term, drops_zeros=True, is_0_or_1=statistic == COUNT)
+    return statistic._replace(term=term, restricts=statistic.term)
 
 
 def _results(call: Call[Settings]) -> list[jax.ShapeDtypeStruct]:

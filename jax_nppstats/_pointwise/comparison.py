@@ -124,6 +124,10 @@ class Comparison(Call[Settings]):
     def has_small_integers(self) -> bool:
         return self.dtype.kind in "biu" and self.dtype.itemsize <= 2 and not self.layout.pairs
 
+    @property
+    def sums_integers(self) -> bool:
+        return self.has_small_integers and "weights" not in self.operands
+
     @functools.cached_property
     def keep(self) -> jax.Array | None:
         return counted(self.mask, self.operands.get("weights"))

@@ -29,14 +29,13 @@ class Statistic(NamedTuple):
     """A reduction of a term over the counted values.
 
     Attributes:
-      drops_zeros: Whether a term of 0 may be one that does not count, whatever its weight.
-      is_0_or_1: Whether such a term only tells what counts.
+      restricts: The term that this one equals where a pair counts, if it is 0 for the other pairs,
+        whatever their weight.
     """
 
     term: Term
     reduction: Reduction
-    drops_zeros: bool = False
-    is_0_or_1: bool = False
+    restricts: Term | None = None
 
     @property
     def step(self) -> Callable[[jax.Array, jax.Array], jax.Array]:
@@ -59,12 +58,10 @@ class Statistic(NamedTuple):
         wide = terms if exact else terms.astype(jnp.float64)
         powers = wide * wide if self.reduction == "squares" else wide
         if values.weights is not None:
-            weights = (
-                jnp.where(terms != 0, values.weights, 0) if self.drops_zeros else values.weights
-            )
+            weights = jnp.where(terms != 0, values.weights, 0) if self.restricts else values.weights
             weights = weights.astype(jnp.float64)
             # XLA would store a term that is used twice.
-            return weights if self.is_0_or_1 else powers * weights
+            return weights if self.restricts == "one" else powers * weights
         return powers.astype(jnp.uint64) if exact else powers
 
     def total(self, reduced: jax.Array, terms: jax.Array) -> jax.Array:

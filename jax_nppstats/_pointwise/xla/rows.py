@@ -9,6 +9,7 @@ from jax_nppstats._pointwise.comparison import Comparison
 
 # Of values: enough to pay for a vectorised loop, and for a block of threads.
 _LONG_RUN, _LONG_RUN_ON_CUDA = 256, 512
+LEAST_RUN = 32  # Of pixels down or across, for a GPU's thread to reduce them by itself.
 _LONGEST_ROW, _CUT_ROW = 2**16, 2**13  # In pixels.
 _FOLDS = 14  # More leave less to store, but XLA fuses no more than 15 uses of a value.
 

@@ -8,9 +8,9 @@ import jax.numpy as jnp
 from jax_nppstats._core.shapes import Shape, is_static
 from jax_nppstats._pointwise.comparison import Comparison
 from jax_nppstats._pointwise.statistics import Statistic, Totals, Values
+from jax_nppstats._pointwise.xla import rows
 
-_LEAST_RUN = 32
-_SHORT_ROW, _LONG_ROW = 64, 512
+_SHORT_ROW = 64
 _MANY_CHANNELS = 16
 
 
@@ -26,17 +26,17 @@ def first_axes(call: Comparison) -> Shape:
         return ()
     if call.keeps_last_axis:
         axes = (-2, -3) if layout.channels >= _MANY_CHANNELS else (-3,)
-        return next(((axis,) for axis in axes if layout.shape[axis] >= _LEAST_RUN), ())
+        return next(((axis,) for axis in axes if layout.shape[axis] >= rows.LEAST_RUN), ())
     row = (-1,) if layout.planar else (-2, -1)
     length = math.prod(layout.shape[axis] for axis in row)
     if call.settings.shares_gradients_pass:
         return row if length >= _SHORT_ROW else ()
-    return row if length >= _LONG_ROW and call.has_small_integers and call.is_flat else ()
+    return row if call.has_small_integers and call.is_flat and rows.are_long(call) else ()
 
 
 def fits_32_bits(call: Comparison, statistic: Statistic) -> bool:
     """Whether the first reduction is of integers, and exact in uint32."""
-    if statistic.term == "relative" or "weights" in call.operands or not call.has_small_integers:
+    if statistic.term == "relative" or not call.sums_integers:
         return False
     first, layout = first_axes(call), call.layout
     run = (

@@ -14,22 +14,21 @@ import jax.numpy as jnp
 from jax_nppstats._core.shapes import is_static
 from jax_nppstats._pointwise.comparison import Comparison
 from jax_nppstats._pointwise.statistics import COUNT, Statistic, Totals, Values
+from jax_nppstats._pointwise.xla import rows
 
 _SHORTEST, _LONGEST = 16, 128
 _THREADS = 2**18  # Enough to fill a GPU. Each takes one window.
-_LEAST_SIDE = 32
 
 
 def suit(call: Comparison, statistics: Sequence[Statistic]) -> bool:
     layout = call.layout
     sums = [s for s in statistics if s.reduction != "max" and s != COUNT]
-    are_integers = call.has_small_integers and "weights" not in call.operands
     return (
         call.keeps_last_axis
         and len(sums) > 1
-        and not (are_integers or call.settings.shares_gradients_pass)
+        and not (call.sums_integers or call.settings.shares_gradients_pass)
         and is_static(layout.shape)
-        and max(layout.size) >= _LEAST_SIDE
+        and max(layout.size) >= rows.LEAST_RUN
     )
 
 
@@ -40,7 +39,7 @@ def _along(call: Comparison, axis: int, value: Any, elsewhere: Any) -> list[Any]
 def _windows(call: Comparison) -> dict[str, Any]:
     shape = call.batch + call.layout.shape
     wanted = math.prod(shape) // _THREADS if is_static(shape) else _LONGEST
-    axis = -3 if call.layout.height >= _LEAST_SIDE else -2
+    axis = -3 if call.layout.height >= rows.LEAST_RUN else -2
     count = math.ceil(shape[axis] / min(max(wanted, _SHORTEST), _LONGEST))
     length = math.ceil(shape[axis] / count)
     # Interleaved windows read faster, but XLA would gather the terms if devices shared that axis.
