@@ -1,6 +1,6 @@
-"""Switches XLA's CPU compiler between its defaults and quick code, which most tests can use.
+"""Spares the tests compile time on a CPU, by quick code and by keeping it between runs.
 
-XLA's own passes run either way, so the fusions are the same. Only their machine code differs.
+XLA's own passes run for quick code too, so the fusions are the same. Only the machine code differs.
 """
 
 import importlib.util
@@ -30,6 +30,12 @@ def prepare():
         _set_emitters(quick=False)
 
 
+def keep_programs(folder):
+    """JAX finds them by their text, the compiler's options and its version, so none goes stale."""
+    jax.config.update("jax_compilation_cache_dir", str(folder))
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.03)
+
+
 def set_quick(quick):
     global _is_quick
     if quick == _is_quick:
@@ -40,4 +46,4 @@ def set_quick(quick):
     if _HAS_OLD_EMITTERS:
         _set_emitters(quick)
     if not quick:
-        jax.clear_caches()  # Their keys have none of this.
+        jax.clear_caches()  # Those in memory have none of this in their keys.

@@ -57,6 +57,8 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "covering(times=1): needs each value, not each combination")
     if config.getoption("--require-gpu") and not has_gpu():
         raise pytest.UsageError(f"--require-gpu was given, but JAX sees only {jax.devices()}")
+    if not is_exhaustive():
+        compiling.keep_programs(config.cache.mkdir("programs"))
 
 
 def pytest_terminal_summary(terminalreporter):
