@@ -85,7 +85,7 @@ JOBS = [
     ),
     Job("`pearson`", RGB, nps.pearson, pearson, gradient=True),
     Job("`spectral_angle`", RGB, nps.spectral_angle, spectral_angle, gradient=True),
-    Job("`spectral_angle`", BANDS, _last("spectral_angle"), spectral_angle),
+    Job("`spectral_angle`", BANDS, _last("spectral_angle"), spectral_angle, gradient=True),
     Job("`ergas`", RGB, nps.ergas, ergas),
     Job("`ergas`", BANDS, _last("ergas"), ergas),
     Job("`depth_errors`", DEPTH, nps.depth_errors, depth_errors),

@@ -101,6 +101,35 @@ def test_gradients_at_extreme_magnitudes(rng, scale):
             )
 
 
+@pytest.mark.optimized
+@pytest.mark.parametrize("channels", [3, 9])
+def test_the_gradient_of_small_spectral_angles(rng, channels):
+    """Its length is 1 over that of the vector, however small the angle, and 0 at a cusp."""
+    ref = np.float32(rng.uniform(1, 2, (5, 1, 400, channels)))
+    near = ref[0] * (1 + 1e-5 * rng.normal(size=ref[0].shape))
+    ref[:] = ref[0]
+    x = np.float32([near, 3 * near, 0.7 * ref[0], ref[0], -ref[0]])
+    gradient = jax.grad(lambda x: 400 * nps.spectral_angle(x, ref, channel_axis=-1).sum())
+
+    def length(vectors):
+        return np.linalg.norm(np.float64(vectors), axis=-1, keepdims=True)
+
+    found = np.asarray(jax.jit(gradient)(x)) * length(x)
+    u, v = (a[:2] / length(a[:2]) for a in (x, ref))
+    away = u * (u * v).sum(-1, keepdims=True) - v
+    np.testing.assert_allclose(found[:2], away / length(away), atol=1e-3)
+    assert length(found[2]).max() < 3  # These angles come from rounding to float32 alone.
+    np.testing.assert_allclose(found[3:], 0, atol=1e-6)
+
+
+def test_spectral_angles_of_planar_bands_to_second_order_by_one_image(rng, x64):
+    x, ref = rng.normal(size=(2, 2, 6, 3, 4))
+    mask = rng.random((2, 3, 4)) < 0.7
+    ref[:, 0][~mask] = np.nan
+    score = functools.partial(nps.spectral_angle, ref=ref, mask=mask, channel_axis=-3)
+    check_second_order(score, (x,), step=1e-5)
+
+
 def test_pearsons_gradient_at_an_offset(rng):
     x, ref = (np.round(image) for image in depths(rng, SMALL))
     near, far = (gradients(x + k, ref + k, names=["pearson"])["pearson"][0] for k in (0, 1e7))

@@ -7,7 +7,22 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
+from jax_nppstats._pointwise.statistics import as_bits
+
 Step: TypeAlias = Callable[[jax.Array, jax.Array], jax.Array]
+
+
+def disguised(array: jax.Array, salt: int) -> jax.Array:
+    """The same array, by operations that LLVM drops and XLA does not see through.
+
+    XLA's GPU cost model takes each sum of a loop to make its inputs anew, so it stores what several
+    sums share. Disguised, they share nothing. Using the bits twice also keeps XLA from moving a
+    reshape into a term, which would store whatever comes before it.
+    """
+    if jnp.iscomplexobj(array):
+        return array
+    bits = as_bits(array)
+    return (bits | bits & (salt + 2)).view(array.dtype)
 
 
 def reduce(arrays: list[jax.Array], steps: list[Step], axes: Sequence[int]) -> list[jax.Array]:

@@ -11,7 +11,7 @@ from jax_nppstats._core.dtypes import convert
 from jax_nppstats._core.weights import counted, weighing
 from jax_nppstats._pointwise import one_loop
 from jax_nppstats._pointwise.comparison import Comparison
-from jax_nppstats._pointwise.statistics import SQUARES, Statistic, Totals, Values, as_bits
+from jax_nppstats._pointwise.statistics import SQUARES, Statistic, Totals, Values
 from jax_nppstats._pointwise.xla import cores, rows
 
 _FEW_CHANNELS = 4
@@ -36,27 +36,16 @@ def _pieces(call: Comparison, values: Values) -> list[Values]:
     return [jax.tree.map(call.selected, values)]
 
 
-def _disguised(array: jax.Array, salt: int) -> jax.Array:
-    """The same array, by operations that LLVM drops and XLA does not see through.
-
-    XLA's GPU cost model takes each sum of a loop to make its inputs anew, so it stores what several
-    sums share. Disguised, they share nothing. Using the bits twice also keeps XLA from moving a
-    reshape into a term, which would store whatever comes before it.
-    """
-    if jnp.iscomplexobj(array):
-        return array
-    bits = as_bits(array)
-    return (bits | bits & (salt + 2)).view(array.dtype)
-
-
 def _with_own_images(piece: Values, salt: int) -> Values:
-    return piece._replace(x=_disguised(piece.x, salt), ref=_disguised(piece.ref, salt))
+    return piece._replace(
+        x=one_loop.disguised(piece.x, salt), ref=one_loop.disguised(piece.ref, salt)
+    )
 
 
 def _with_own_weights(given: Values, salt: int) -> Values:
     """From a piece with the mask and the weights as they were given."""
     assert given.weights is not None
-    weights = _disguised(given.weights, salt)
+    weights = one_loop.disguised(given.weights, salt)
     keep = counted(given.keep, weights)
     return given._replace(keep=keep, weights=weighing(keep, weights))
 

@@ -1,0 +1,74 @@
+"""Each pixel's vectors of channels, and the products that their angle and its slopes come from."""
+
+import functools
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from jax_nppstats._core.call import Call
+from jax_nppstats._core.dtypes import convert
+from jax_nppstats._core.primitive import Arrays
+from jax_nppstats._pointwise import one_loop
+from jax_nppstats._pointwise.comparison import Comparison
+
+FEW = 4
+_WARP = 32
+
+
+class Products(NamedTuple):
+    """Of `x` and `ref`, in float64.
+
+    Attributes:
+      area: The square of the area that they span.
+      noise: How much of `area` may be rounding.
+    """
+
+    xx: jax.Array
+    rr: jax.Array
+    xr: jax.Array
+    area: jax.Array
+    noise: jax.Array
+
+
+def pieces(call: Call[None], image: jax.Array, most: int = FEW) -> Arrays:
+    """A few channels one by one, since slices fuse with what follows and a reduction does not."""
+    channels, axis = call.layout.channels, call.layout.channel_axis
+    return jnp.split(image, channels, axis) if channels <= most else [image]
+
+
+def total(arrays: Iterable[jax.Array]) -> jax.Array:
+    return functools.reduce(jnp.add, arrays)
+
+
+def dot(call: Call[None], a: jax.Array, b: jax.Array) -> jax.Array:
+    return jnp.sum(a * b, call.layout.channel_axis, keepdims=True)
+
+
+def drops_channels(call: Call[Any]) -> bool:
+    return call.mask is not None and call.mask.shape[call.layout.channel_axis] > 1
+
+
+def vectors(call: Call[None]) -> Arrays:
+    """0 in the dropped channels. Whole pixels are dropped later, which XLA fuses better."""
+    return list(map(Comparison.of(call).kept, call.images)) if drops_channels(call) else call.images
+
+
+def products(call: Call[None]) -> Products:
+    axis = call.layout.channel_axis
+
+    def sums(x: jax.Array, ref: jax.Array) -> Arrays:
+        x, ref = convert(x, jnp.float64), convert(ref, jnp.float64)
+        terms = [x * x, ref * ref, x * ref, (x - ref) ** 2, (x - ref) * ref]
+        if x.shape[axis] == 1:
+            return terms
+        totals = one_loop.reduce(terms, [jax.lax.add] * len(terms), [axis])
+        return [jnp.expand_dims(one, axis) for one in totals]
+
+    # On a GPU, XLA makes each sum of less than a warp's values in a loop of its own.
+    each = map(sums, *(pieces(call, image, _WARP) for image in vectors(call)))
+    xx, rr, xr, dd, dr = map(total, zip(*each, strict=True))
+    # x and x - ref span the same area with ref, and the shorter of them gives it more exactly.
+    area = jnp.maximum(jnp.where(dd < xx, dd * rr - dr * dr, xx * rr - xr * xr), 0)
+    return Products(xx, rr, xr, area, jnp.minimum(dd, xx) * rr * jnp.finfo(jnp.float64).eps)
