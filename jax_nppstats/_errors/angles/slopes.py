@@ -33,18 +33,20 @@ def _compute(call: Call[None]) -> Arrays:
     scale = jax.lax.rsqrt(jnp.maximum(area, noise))
     scale = scale if drops_channels(call) else Comparison.of(call).kept(scale)
 
+    wide = functools.partial(convert, dtype=jnp.float64)
+
     def slope(own: jax.Array, other: jax.Array, squares: jax.Array) -> jax.Array:
         is_flat = (area == 0) | (squares < float(jnp.finfo(dtype).tiny) ** 2)
         factors = xr / squares, jnp.where(is_flat, 0, scale)
         # Either the factors or the channels are stored, or XLA would divide for each value.
         along, size = factors if has_few else stored(factors)
         channels = [
-            jnp.where(size == 0, 0, (along * a - b) * size).astype(dtype)
+            jnp.where(size == 0, 0, (along * wide(a) - wide(b)) * size).astype(dtype)
             for a, b in zip(pieces(call, own), pieces(call, other), strict=True)
         ]
         return jnp.concatenate(stored(channels) if has_few else channels, call.layout.channel_axis)
 
-    x, ref = (convert(image, jnp.float64) for image in vectors(call))
+    x, ref = vectors(call)
     return [slope(x, ref, xx), slope(ref, x, rr)]
 
 
