@@ -16,6 +16,7 @@ from jax_nppstats._core.call import IMAGES, Call
 from jax_nppstats._core.dtypes import convert
 from jax_nppstats._core.primitive import Arrays, Named, Operation, inlined_jit, standard_promotion
 from jax_nppstats._core.sharding import split_like
+from jax_nppstats._core.storage import stored
 from jax_nppstats._errors import fused
 from jax_nppstats._errors.moments import Mean, Moment
 from jax_nppstats._inputs.check import check
@@ -117,9 +118,12 @@ def _totals_in_plain_jax(given: Call[Settings]) -> Totals:
 
 
 def _compute(add_up: Callable[[Call[Settings]], Totals], call: Call[Settings]) -> Arrays:
-    totals, as_result = add_up(call), Comparison.of(call).as_result
+    totals, comparison = add_up(call), Comparison.of(call)
+    if comparison.counts_first:
+        # Or XLA would fuse the mean with the gradient's use of the count, which would then wait.
+        totals = dict(zip(totals, stored(list(totals.values())), strict=True))
     means = {statistic: total / totals[COUNT] for statistic, total in totals.items()}
-    return [as_result(moment.value(means)) for moment in call.settings.moments]
+    return [comparison.as_result(moment.value(means)) for moment in call.settings.moments]
 
 
 _FAMILY: Family[Call[Any]] = Family(

@@ -27,13 +27,13 @@ from jax_nppstats._pointwise.slopes import divide, divide_tangent
 def _compute(call: Call[None]) -> Arrays:
     """By each image: the part of the other vector that is square to its own, over the area."""
     dtype, has_few = call.reading.result_dtype, call.layout.channels <= FEW
+    wide = functools.partial(convert, dtype=jnp.float64)
     if has_few:  # Their products are quicker to make again than to store.
-        call = call.with_operands({k: disguised(a, 0) for k, a in call.named(*IMAGES).items()})
+        images = call.named(*IMAGES).items()
+        call = call.with_operands({k: disguised(wide(image), 0) for k, image in images})
     xx, rr, xr, area, noise = products(call)
     scale = jax.lax.rsqrt(jnp.maximum(area, noise))
     scale = scale if drops_channels(call) else Comparison.of(call).kept(scale)
-
-    wide = functools.partial(convert, dtype=jnp.float64)
 
     def slope(own: jax.Array, other: jax.Array, squares: jax.Array) -> jax.Array:
         is_flat = (area == 0) | (squares < float(jnp.finfo(dtype).tiny) ** 2)

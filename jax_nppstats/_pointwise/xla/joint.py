@@ -73,7 +73,8 @@ def _sums(
         given = convert(call.operands["weights"], call.reading.result_dtype)
         values = values._replace(keep=call.mask, weights=given)
     shares_much = len(call.settings.statistics) > 1 or call.mask is not None
-    hides = call.on_cuda and shares_much and callable(statistics[0].term)
+    # One image alone is a user's term, which XLA would store if it were disguised.
+    hides = call.on_cuda and shares_much and callable(statistics[0].term) and len(call.images) > 1
     pieces = _pieces(call, values)
     groups = [[piece] for piece in pieces] if call.separates_channels else [pieces]
     for number, (group, statistic) in enumerate(itertools.product(groups, statistics)):
