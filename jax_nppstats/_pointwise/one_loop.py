@@ -1,7 +1,7 @@
 """Reductions that XLA runs as one loop, without storing what goes into them."""
 
 from collections.abc import Callable, Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -25,14 +25,22 @@ def disguised(array: jax.Array, salt: int) -> jax.Array:
     return (bits | bits & (salt + 2)).view(array.dtype)
 
 
-def reduce(arrays: list[jax.Array], steps: list[Step], axes: Sequence[int]) -> list[jax.Array]:
-    """Each array by its own step, starting from 0."""
-    return lax.reduce(
+def _together(arrays: list[jax.Array], steps: list[Step]) -> tuple[Any, Any, Any]:
+    return (
         list(jnp.broadcast_arrays(*arrays)),
         [jnp.zeros((), array.dtype) for array in arrays],
         lambda left, right: [step(a, b) for step, a, b in zip(steps, left, right, strict=True)],
-        [axis % arrays[0].ndim for axis in axes],
     )
+
+
+def reduce(arrays: list[jax.Array], steps: list[Step], axes: Sequence[int]) -> list[jax.Array]:
+    """Each array by its own step, starting from 0."""
+    return lax.reduce(*_together(arrays, steps), [axis % arrays[0].ndim for axis in axes])
+
+
+def reduce_windows(arrays: list[jax.Array], steps: list[Step], **windows: Any) -> list[jax.Array]:
+    """Likewise, with the arguments of `lax.reduce_window`. On a GPU, it needs no shared memory."""
+    return lax.reduce_window(*_together(arrays, steps), **windows)
 
 
 def reduce_alone(array: jax.Array, step: Step, axes: Sequence[int]) -> jax.Array:

@@ -10,11 +10,21 @@ from jax_nppstats._core.call import IMAGES, Call
 from jax_nppstats._core.primitive import Arrays, Named, Operation
 from jax_nppstats._core.storage import stored
 from jax_nppstats._errors.angles import slopes
-from jax_nppstats._errors.angles.pairs import FEW, drops_channels, pieces, products, vectors
+from jax_nppstats._errors.angles.pairs import (
+    drops_channels,
+    fuses_with_its_reader,
+    products,
+    vectors,
+)
+
+
+def _angle(squared_sine: jax.Array, cosine: jax.Array) -> jax.Array:
+    return jnp.arctan2(jnp.sqrt(squared_sine), cosine)
 
 
 def _has_length(call: Call[None], image: jax.Array) -> jax.Array:
-    return functools.reduce(jnp.logical_or, (one != 0 for one in pieces(call, image)))
+    channels = jnp.split(image, call.layout.channels, call.layout.channel_axis)
+    return functools.reduce(jnp.logical_or, (one != 0 for one in channels))
 
 
 def _compute(call: Call[None]) -> Arrays:
@@ -22,13 +32,14 @@ def _compute(call: Call[None]) -> Arrays:
     dtype = call.reading.result_dtype
     xx, rr, xr, area, _ = products(call)
     scale = jax.lax.rsqrt(xx * rr)
-    angles = jnp.arctan2(jnp.sqrt((area * scale * scale).astype(dtype)), (xr * scale).astype(dtype))
-    # Used twice, the sums would be stored.
-    if call.layout.channels <= FEW:
+    squared_sine, cosine = (area * scale * scale).astype(dtype), (xr * scale).astype(dtype)
+    # Used twice, the products would be stored.
+    if fuses_with_its_reader(call):
         exists = jnp.logical_and(*(_has_length(call, image) for image in vectors(call)))
-        return [jnp.where(xx * rr == 0, 0, angles), exists.astype(dtype)]
-    marked = stored(jnp.where(xx * rr == 0, -1, angles))
-    return [jnp.where(marked < 0, 0, marked), (marked != -1).astype(dtype)]
+        return [jnp.where(xx * rr == 0, 0, _angle(squared_sine, cosine)), exists.astype(dtype)]
+    # The angle comes afterwards, since its branches would hold up a GPU's reads.
+    marked, cosine = stored((jnp.where(xx * rr == 0, -1, squared_sine), cosine))
+    return [jnp.where(marked < 0, 0, _angle(marked, cosine)), (marked != -1).astype(dtype)]
 
 
 ANGLES = Operation(

@@ -14,7 +14,7 @@ from jax_nppstats._pointwise import one_loop
 from jax_nppstats._pointwise.comparison import Comparison
 
 FEW = 4
-_WARP = 32
+_FEW_ON_CUDA, _WARP = 16, 32
 
 
 class Products(NamedTuple):
@@ -30,6 +30,11 @@ class Products(NamedTuple):
     xr: jax.Array
     area: jax.Array
     noise: jax.Array
+
+
+def fuses_with_its_reader(call: Call[None]) -> bool:
+    """Whether the products are of so few channels that they are quicker to make than to store."""
+    return call.layout.channels <= (_FEW_ON_CUDA if call.on_cuda else FEW)
 
 
 def pieces(call: Call[None], image: jax.Array, most: int = FEW) -> Arrays:
@@ -55,19 +60,25 @@ def vectors(call: Call[None]) -> Arrays:
     return list(map(Comparison.of(call).kept, call.images)) if drops_channels(call) else call.images
 
 
-def products(call: Call[None]) -> Products:
+def _over_channels(call: Call[None], terms: list[jax.Array]) -> Arrays:
     axis = call.layout.channel_axis
+    steps: list[one_loop.Step] = [jax.lax.add] * len(terms)
+    if terms[0].shape[axis] == 1:
+        return terms
+    if call.on_cuda and call.layout.planar:  # A reduction of columns would store its terms.
+        window = [call.layout.channels if k == axis else 1 for k in range(-terms[0].ndim, 0)]
+        return one_loop.reduce_windows(terms, steps, window_dimensions=window)
+    return [jnp.expand_dims(one, axis) for one in one_loop.reduce(terms, steps, [axis])]
 
+
+def products(call: Call[None]) -> Products:
     def sums(x: jax.Array, ref: jax.Array) -> Arrays:
         x, ref = convert(x, jnp.float64), convert(ref, jnp.float64)
-        terms = [x * x, ref * ref, x * ref, (x - ref) ** 2, (x - ref) * ref]
-        if x.shape[axis] == 1:
-            return terms
-        totals = one_loop.reduce(terms, [jax.lax.add] * len(terms), [axis])
-        return [jnp.expand_dims(one, axis) for one in totals]
+        return _over_channels(call, [x * x, ref * ref, x * ref, (x - ref) ** 2, (x - ref) * ref])
 
-    # On a GPU, XLA makes each sum of less than a warp's values in a loop of its own.
-    each = map(sums, *(pieces(call, image, _WARP) for image in vectors(call)))
+    # On a GPU, XLA makes each sum of less than a warp's interleaved values in a loop of its own.
+    most = _FEW_ON_CUDA if call.layout.planar else _WARP
+    each = map(sums, *(pieces(call, image, most) for image in vectors(call)))
     xx, rr, xr, dd, dr = map(total, zip(*each, strict=True))
     # x and x - ref span the same area with ref, and the shorter of them gives it more exactly.
     area = jnp.maximum(jnp.where(dd < xx, dd * rr - dr * dr, xx * rr - xr * xr), 0)

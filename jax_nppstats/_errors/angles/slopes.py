@@ -14,6 +14,7 @@ from jax_nppstats._errors.angles.pairs import (
     FEW,
     dot,
     drops_channels,
+    fuses_with_its_reader,
     pieces,
     products,
     total,
@@ -28,7 +29,7 @@ def _compute(call: Call[None]) -> Arrays:
     """By each image: the part of the other vector that is square to its own, over the area."""
     dtype, has_few = call.reading.result_dtype, call.layout.channels <= FEW
     wide = functools.partial(convert, dtype=jnp.float64)
-    if has_few:  # Their products are quicker to make again than to store.
+    if fuses_with_its_reader(call):  # XLA would store products that the angle shares.
         images = call.named(*IMAGES).items()
         call = call.with_operands({k: disguised(wide(image), 0) for k, image in images})
     xx, rr, xr, area, noise = products(call)

@@ -9,9 +9,9 @@ from collections.abc import Sequence
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 
 from jax_nppstats._core.shapes import is_static
+from jax_nppstats._pointwise import one_loop
 from jax_nppstats._pointwise.comparison import Comparison
 from jax_nppstats._pointwise.statistics import COUNT, Statistic, Totals, Values
 from jax_nppstats._pointwise.xla import rows
@@ -55,11 +55,6 @@ def totals(call: Comparison, statistics: list[Statistic], values: Values) -> Tot
     values = jax.tree.map(call.selected, values)
     terms = [s.terms(values) for s in statistics]
     operands = [s.operands(one, values) for s, one in zip(statistics, terms, strict=True)]
-    parts = jax.lax.reduce_window(
-        list(jnp.broadcast_arrays(*operands)),
-        [jnp.zeros((), one.dtype) for one in operands],
-        lambda left, right: [s.step(a, b) for s, a, b in zip(statistics, left, right, strict=True)],
-        **_windows(call),
-    )
+    parts = one_loop.reduce_windows(operands, [s.step for s in statistics], **_windows(call))
     each = zip(statistics, jax.lax.optimization_barrier(parts), terms, strict=True)
     return {s: s.total(s.merge(part, call.layout.pixel_axes), one) for s, part, one in each}
