@@ -34,6 +34,7 @@ class Setting:
     extra: tuple[str, tuple[int, ...]] | None = None
     clips: bool = False
     per_channel: bool = False
+    channel_axis: int = -1
 
     def inputs(self, platform: str, share: float) -> list[jax.ShapeDtypeStruct]:
         shape = batch_of(self.image, platform, share)
@@ -44,7 +45,7 @@ class Setting:
         return specs
 
     def options(self, *extra: jax.Array) -> dict[str, Any]:
-        options = {"channel_axis": -1, "spatial_dims": len(self.image) - 1}
+        options = {"channel_axis": self.channel_axis, "spatial_dims": len(self.image) - 1}
         options |= {"data_range": (0.5, 1.9), "clip": True, "crop": CROP} if self.clips else {}
         options |= {"per_channel": True} if self.per_channel else {}
         return options | ({self.extra[0]: extra[0]} if self.extra else {})
@@ -58,7 +59,8 @@ class Setting:
         return [image[:, CROP:-CROP, CROP:-CROP] for image in images]
 
     def mean(self, terms: jax.Array, *extra: jax.Array, apart: bool = False) -> jax.Array:
-        axes = tuple(range(1, terms.ndim - (apart or self.per_channel)))
+        kept = self.channel_axis if apart or self.per_channel else None
+        axes = tuple(axis for axis in range(1 - terms.ndim, 0) if axis != kept)
         if not extra:
             return terms.mean(axes, keepdims=True)
         weights = jnp.broadcast_to(extra[0], terms.shape)
@@ -81,6 +83,9 @@ SETTINGS = [
     Setting("masked rays", (100_003, 3), extra=("mask", (100_003, 1)), per_channel=True),
     Setting("no option", (9, 11, 3)),
     Setting("no option", (487, 653, 4), ("uint16", "uint16")),
+    Setting("masked pixels", (487, 653, 4), extra=("mask", (487, 653, 1))),
+    Setting("no option", (487, 653, 8)),
+    Setting("planar", (103, 145, 149), channel_axis=-3),
 ]
 
 
@@ -89,14 +94,14 @@ def _pearson(x: jax.Array, ref: jax.Array, mean: Function) -> jax.Array:
     return mean(u * v) / jnp.sqrt(mean(u * u) * mean(v * v))
 
 
-def _spectral_angle(x: jax.Array, ref: jax.Array, mean: Function) -> jax.Array:
-    xr, xx, rr = ((a * b).sum(-1, keepdims=True) for a, b in [(x, ref), (x, x), (ref, ref)])
+def _spectral_angle(x: jax.Array, ref: jax.Array, mean: Function, axis: int) -> jax.Array:
+    xr, xx, rr = ((a * b).sum(axis, keepdims=True) for a, b in [(x, ref), (x, x), (ref, ref)])
     return mean(jnp.arccos((xr / jnp.sqrt(xx * rr)).clip(-0.9999999, 0.9999999)))
 
 
 def _ergas(x: jax.Array, ref: jax.Array, mean: Function) -> jax.Array:
     ratios = mean((x - ref) ** 2, apart=True) / mean(ref, apart=True) ** 2
-    return 25 * jnp.sqrt(ratios.mean(-1))
+    return 25 * jnp.sqrt(ratios.reshape(len(x), -1).mean(-1))
 
 
 def _three_depth_errors(x: jax.Array, ref: jax.Array, **options: Any) -> jax.Array:
@@ -142,7 +147,8 @@ def _peer(line: Function, setting: Setting, *arrays: jax.Array) -> jax.Array:
     def mean(terms: jax.Array, apart: bool = False) -> jax.Array:
         return setting.mean(terms, *arrays[2:], apart=apart)
 
-    return line(*setting.read(*arrays[:2]), mean).reshape(len(arrays[0]), -1)
+    axis = [setting.channel_axis] if line is _spectral_angle else []
+    return line(*setting.read(*arrays[:2]), mean, *axis).reshape(len(arrays[0]), -1)
 
 
 def _pointwise(platform: str) -> Iterator[Contest]:

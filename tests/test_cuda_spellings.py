@@ -2,6 +2,7 @@
 
 import functools
 
+import error_reference
 import jax
 import numpy as np
 import pytest
@@ -115,6 +116,28 @@ def test_error_metrics(rng, selection):
     shape = x.shape[:3] if selection == "mask" else (*x.shape[:3], 1)
     options = {selection: rng.integers(0, 4, shape, np.uint8)} if selection else {}
     check_error_metrics(x, ref, jit=jit_for_cuda, backend="xla", **options)
+
+
+@pytest.mark.covering
+@pytest.mark.parametrize("axis", [-1, -3])
+@pytest.mark.parametrize("channels", [3, 7, 17, 33])
+def test_spectral_angles_and_their_gradient(rng, channels, axis):
+    x, ref = np.float32(rng.normal(size=(2, 2, 3, channels)))
+    mask = np.arange(6).reshape(2, 3) != 4
+    x[0, 0], ref[~mask] = 0, np.nan
+
+    def score(x):
+        images = (jax.numpy.moveaxis(image, -1, axis) for image in (x, ref))
+        return nps.spectral_angle(*images, mask=mask, channel_axis=axis)
+
+    def truth(x):
+        return error_reference.expected("spectral_angle", x, ref, mask=mask, channel_axis=-1)[0]
+
+    value, gradient = jit_for_cuda(jax.value_and_grad(score))(x)
+    assert value == pytest.approx(truth(x), rel=2e-6)
+    wanted = finite_differences(truth, x, 1e-6)
+    wanted[0, 0] = 0  # Any step from 0 would make that pixel count.
+    np.testing.assert_allclose(gradient, wanted, atol=1e-6)
 
 
 @pytest.mark.parametrize(

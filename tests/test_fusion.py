@@ -104,6 +104,22 @@ def test_weighted_angles_are_not_stored():
 
 
 @pytest.mark.gpu
+@pytest.mark.parametrize("axis", [-1, -3])
+def test_the_angles_gradient_stores_nothing_for_each_of_many_bands(axis):
+    bands = FLOATS.update(shape=(4, 103, 101, 103))
+    step = jax.value_and_grad(lambda x, ref: nps.spectral_angle(x, ref, channel_axis=axis).sum())
+    compiled = jax.jit(step).lower(bands, bands).compile()
+    assert compiled.memory_analysis().temp_size_in_bytes < bands.size
+
+
+@pytest.mark.gpu
+def test_a_costly_term_is_not_stored_under_a_mask():
+    step = jax.jit(lambda x, ref, m: nps.mean_of(lambda x, ref: x**ref, x, ref, mask=m))
+    compiled = step.lower(FLOATS, FLOATS, jax.ShapeDtypeStruct(SHAPE[:3], bool)).compile()
+    assert compiled.memory_analysis().temp_size_in_bytes < np.prod(SHAPE) / 4
+
+
+@pytest.mark.gpu
 @pytest.mark.parametrize("channels", [3, 4, 13])
 def test_many_weighted_sums_do_not_store_their_terms(channels):
     images, weights = (FLOATS.update(shape=(*SHAPE[:3], n)) for n in (channels, 1))
