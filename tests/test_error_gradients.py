@@ -118,8 +118,17 @@ def test_the_gradient_of_small_spectral_angles(rng, channels):
     u, v = (a[:2] / length(a[:2]) for a in (x, ref))
     away = u * (u * v).sum(-1, keepdims=True) - v
     np.testing.assert_allclose(found[:2], away / length(away), atol=1e-3)
-    assert length(found[2]).max() < 3  # These angles come from rounding to float32 alone.
+    assert length(found[2]).max() < 1.3  # These angles come from rounding to float32 alone.
     np.testing.assert_allclose(found[3:], 0, atol=1e-6)
+
+
+@pytest.mark.optimized
+@pytest.mark.parametrize("channels", [1, 3, 40])
+def test_the_angle_between_greys_has_no_derivatives(rng, channels):
+    x, ref = np.float32(rng.uniform(0.1, 1, (2, 40, 50, 1))).repeat(channels, -1)
+    gradient = jax.grad(lambda x: nps.spectral_angle(x, ref, channel_axis=-1))
+    direction = np.float32(rng.normal(size=x.shape))
+    np.testing.assert_array_equal(jax.jit(lambda x: jax.jvp(gradient, (x,), (direction,)))(x), 0)
 
 
 def test_spectral_angles_of_planar_bands_to_second_order_by_one_image(rng, x64):

@@ -120,6 +120,13 @@ def test_a_costly_term_is_not_stored_under_a_mask():
 
 
 @pytest.mark.gpu
+def test_masked_depths_of_several_channels_are_not_stored():
+    step = jax.jit(lambda x, ref, m: nps.depth_errors(1.5 * x, ref, mask=m))
+    compiled = step.lower(FLOATS, FLOATS, jax.ShapeDtypeStruct(SHAPE[:3], bool)).compile()
+    assert compiled.memory_analysis().temp_size_in_bytes < np.prod(SHAPE) / 4
+
+
+@pytest.mark.gpu
 @pytest.mark.parametrize("channels", [3, 4, 13])
 def test_many_weighted_sums_do_not_store_their_terms(channels):
     images, weights = (FLOATS.update(shape=(*SHAPE[:3], n)) for n in (channels, 1))

@@ -82,4 +82,5 @@ def products(call: Call[None]) -> Products:
     xx, rr, xr, dd, dr = map(total, zip(*each, strict=True))
     # x and x - ref span the same area with ref, and the shorter of them gives it more exactly.
     area = jnp.maximum(jnp.where(dd < xx, dd * rr - dr * dr, xx * rr - xr * xr), 0)
-    return Products(xx, rr, xr, area, jnp.minimum(dd, xx) * rr * jnp.finfo(jnp.float64).eps)
+    rounding = (call.layout.channels + 4) * jnp.finfo(jnp.float64).eps
+    return Products(xx, rr, xr, area, rounding * jnp.minimum(dd, xx) * rr)

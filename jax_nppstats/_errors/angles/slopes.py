@@ -33,11 +33,11 @@ def _compute(call: Call[None]) -> Arrays:
         images = call.named(*IMAGES).items()
         call = call.with_operands({k: disguised(wide(image), 0) for k, image in images})
     xx, rr, xr, area, noise = products(call)
-    scale = jax.lax.rsqrt(jnp.maximum(area, noise))
+    scale = jax.lax.rsqrt(area)
     scale = scale if drops_channels(call) else Comparison.of(call).kept(scale)
 
     def slope(own: jax.Array, other: jax.Array, squares: jax.Array) -> jax.Array:
-        is_flat = (area == 0) | (squares < float(jnp.finfo(dtype).tiny) ** 2)
+        is_flat = (area <= noise) | (squares < float(jnp.finfo(dtype).tiny) ** 2)
         factors = xr / squares, jnp.where(is_flat, 0, scale)
         # Either the factors or the channels are stored, or XLA would divide for each value.
         along, size = factors if has_few else stored(factors)

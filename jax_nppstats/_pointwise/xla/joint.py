@@ -78,8 +78,11 @@ def _sums(
     pieces = _pieces(call, values)
     groups = [[piece] for piece in pieces] if call.separates_channels else [pieces]
     for number, (group, statistic) in enumerate(itertools.product(groups, statistics)):
-        if hides:
-            group = [_with_own_images(piece, statistics.index(statistic)) for piece in group]
+        own = functools.partial(_with_own_images, salt=statistics.index(statistic))
+        if hides and call.separates_channels:
+            group = list(map(own, group))
+        elif hides:  # Before they are sliced, or XLA may store the slices.
+            group = _pieces(call, own(values))
         yield statistic, [_with_own_weights(piece, number) for piece in group] if copies else group
 
 
