@@ -118,7 +118,6 @@ def test_error_metrics(rng, selection):
     check_error_metrics(x, ref, jit=jit_for_cuda, backend="xla", **options)
 
 
-@pytest.mark.covering
 @pytest.mark.parametrize("axis", [-1, -3])
 @pytest.mark.parametrize("channels", [3, 7, 17, 33])
 def test_spectral_angles_and_their_gradient(rng, channels, axis):
@@ -133,10 +132,10 @@ def test_spectral_angles_and_their_gradient(rng, channels, axis):
     def truth(x):
         return error_reference.expected("spectral_angle", x, ref, mask=mask, channel_axis=-1)[0]
 
-    value, gradient = jit_for_cuda(jax.value_and_grad(score))(x)
-    assert value == pytest.approx(truth(x), rel=2e-6)
     wanted = finite_differences(truth, x, 1e-6)
     wanted[0, 0] = 0  # Any step from 0 would make that pixel count.
+    value, gradient = jit_for_cuda(jax.value_and_grad(score))(x)
+    assert value == pytest.approx(truth(x), rel=2e-6)
     np.testing.assert_allclose(gradient, wanted, atol=1e-6)
 
 

@@ -9,7 +9,7 @@ import optax
 import pytest
 import scipy.stats
 from conftest import by_effort
-from error_reference import DEPTH, NAMES, POOLED, aligned, assert_expected, scores
+from error_reference import DEPTH, NAMES, POOLED, aligned, assert_expected, expected, scores
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -143,6 +143,14 @@ def test_small_spectral_angles(rng, gain, channels):
     check(x, ref, ["spectral_angle"])
     assert nps.spectral_angle(ref, ref, channel_axis=-1) == 0
     assert nps.spectral_angle(-ref, ref, channel_axis=-1) == pytest.approx(np.pi)
+
+
+@pytest.mark.parametrize("channels", [16, 35])
+def test_spectral_angles_of_planar_bands(rng, channels):
+    x, ref = depths(rng, (9, 11, channels))
+    planes = (np.moveaxis(image, -1, 0) for image in (x, ref))
+    wanted, _ = expected("spectral_angle", x, ref, channel_axis=-1)
+    assert nps.spectral_angle(*planes, channel_axis=-3) == pytest.approx(wanted, rel=2e-6)
 
 
 def test_depth_holes_thresholds_and_predictions_that_are_not_positive():

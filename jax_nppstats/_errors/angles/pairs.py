@@ -1,6 +1,7 @@
 """Each pixel's vectors of channels, and the products that their angle and its slopes come from."""
 
 import functools
+import math
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -14,7 +15,8 @@ from jax_nppstats._pointwise import one_loop
 from jax_nppstats._pointwise.comparison import Comparison
 
 FEW = 4
-_FEW_ON_CUDA, _WARP = 16, 32
+_FEW_ON_CUDA, _FEW_PLANES, _WARP = 16, 16, 32
+_MOST_GROUPED = 256  # Planes. More would take several seconds to compile.
 
 
 class Products(NamedTuple):
@@ -60,6 +62,18 @@ def vectors(call: Call[None]) -> Arrays:
     return list(map(Comparison.of(call).kept, call.images)) if drops_channels(call) else call.images
 
 
+def _groups(call: Call[None], image: jax.Array) -> Arrays:
+    """The channels that each get a reduction, unless they are alone."""
+    layout = call.layout
+    if not layout.planar:
+        # On a GPU, XLA makes each sum of less than a warp's values in a loop of its own.
+        return pieces(call, image, _WARP)
+    if call.on_cuda or not _FEW_PLANES < layout.channels <= _MOST_GROUPED:
+        return pieces(call, image, _FEW_PLANES)
+    # A CPU vectorises across pixels only if it can unroll the loop over the planes.
+    return jnp.array_split(image, math.ceil(layout.channels / _FEW_PLANES), layout.channel_axis)
+
+
 def _over_channels(call: Call[None], terms: list[jax.Array]) -> Arrays:
     axis = call.layout.channel_axis
     steps: list[one_loop.Step] = [jax.lax.add] * len(terms)
@@ -76,9 +90,7 @@ def products(call: Call[None]) -> Products:
         x, ref = convert(x, jnp.float64), convert(ref, jnp.float64)
         return _over_channels(call, [x * x, ref * ref, x * ref, (x - ref) ** 2, (x - ref) * ref])
 
-    # On a GPU, XLA makes each sum of less than a warp's interleaved values in a loop of its own.
-    most = _FEW_ON_CUDA if call.layout.planar else _WARP
-    each = map(sums, *(pieces(call, image, most) for image in vectors(call)))
+    each = map(sums, *(_groups(call, image) for image in vectors(call)))
     xx, rr, xr, dd, dr = map(total, zip(*each, strict=True))
     # x and x - ref span the same area with ref, and the shorter of them gives it more exactly.
     area = jnp.maximum(jnp.where(dd < xx, dd * rr - dr * dr, xx * rr - xr * xr), 0)
