@@ -120,10 +120,16 @@ def test_a_costly_term_is_not_stored_under_a_mask():
 
 
 @pytest.mark.gpu
-def test_masked_depths_of_several_channels_are_not_stored():
-    step = jax.jit(lambda x, ref, m: nps.depth_errors(1.5 * x, ref, mask=m))
-    compiled = step.lower(FLOATS, FLOATS, jax.ShapeDtypeStruct(SHAPE[:3], bool)).compile()
-    assert compiled.memory_analysis().temp_size_in_bytes < np.prod(SHAPE) / 4
+@pytest.mark.parametrize("shape", [(173, 61, 67, 71, 1), (40, 487, 653, 4)], ids=str)
+def test_masked_depths_are_not_stored(shape):
+    def step(x, ref, mask):
+        options = {"mask": mask, "spatial_dims": len(shape) - 2, "channel_axis": -1}
+        errors = nps.depth_errors(jnp.maximum(x, 1) * 1.25, ref, **options)
+        return errors["abs_rel"] + errors["rmse"] + errors["delta1"]
+
+    images, mask = FLOATS.update(shape=shape), jax.ShapeDtypeStruct((*shape[:-1], 1), bool)
+    compiled = jax.jit(step).lower(images, images, mask).compile()
+    assert compiled.memory_analysis().temp_size_in_bytes < images.size
 
 
 @pytest.mark.gpu

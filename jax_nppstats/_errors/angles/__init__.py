@@ -37,9 +37,12 @@ def _compute(call: Call[None]) -> Arrays:
     if fuses_with_its_reader(call):
         exists = jnp.logical_and(*(_has_length(call, image) for image in vectors(call)))
         return [jnp.where(xx * rr == 0, 0, _angle(squared_sine, cosine)), exists.astype(dtype)]
-    # The angle comes afterwards, since its branches would hold up a GPU's reads.
-    marked, cosine = stored((jnp.where(xx * rr == 0, -1, squared_sine), cosine))
-    return [jnp.where(marked < 0, 0, _angle(marked, cosine)), (marked != -1).astype(dtype)]
+    if call.on_cuda:  # The angle comes afterwards, since its branches would hold up the reads.
+        marked, cosine = stored((jnp.where(xx * rr == 0, -1, squared_sine), cosine))
+        angles = _angle(marked, cosine)
+    else:  # A CPU would make the products once for each array that is stored.
+        angles = marked = stored(jnp.where(xx * rr == 0, -1, _angle(squared_sine, cosine)))
+    return [jnp.where(marked < 0, 0, angles), (marked != -1).astype(dtype)]
 
 
 ANGLES = Operation(

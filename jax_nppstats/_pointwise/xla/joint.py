@@ -75,14 +75,17 @@ def _sums(
     shares_much = len(call.settings.statistics) > 1 or call.mask is not None
     # One image alone is a user's term, which XLA would store if it were disguised.
     hides = call.on_cuda and shares_much and callable(statistics[0].term) and len(call.images) > 1
+    pools_slices = _piece_count(call) > 1 and not call.separates_channels
+    # XLA would store the slices that a mask and a test of what counts both use, if cut first.
+    hides_first = pools_slices and call.mask is not None and statistics[0].restricts is not None
     pieces = _pieces(call, values)
     groups = [[piece] for piece in pieces] if call.separates_channels else [pieces]
     for number, (group, statistic) in enumerate(itertools.product(groups, statistics)):
         own = functools.partial(_with_own_images, salt=statistics.index(statistic))
-        if hides and call.separates_channels:
-            group = list(map(own, group))
-        elif hides:  # Before they are sliced, or XLA may store the slices.
+        if hides and hides_first:
             group = _pieces(call, own(values))
+        elif hides:
+            group = list(map(own, group))
         yield statistic, [_with_own_weights(piece, number) for piece in group] if copies else group
 
 
