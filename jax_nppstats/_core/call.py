@@ -91,6 +91,11 @@ class Call(Generic[Settings]):
         return self.operands.get("mask")
 
     @property
+    def masks_values(self) -> bool:
+        """Whether the mask drops single values, and not only whole pixels."""
+        return self.mask is not None and self.mask.shape[self.layout.channel_axis] > 1
+
+    @property
     def span(self) -> jax.Array:
         """Only uint8 images may come without one."""
         if "span" in self.operands:

@@ -112,8 +112,7 @@ class Comparison(Call[Settings]):
     @property
     def treats_values_apart(self) -> bool:
         """Whether there is more to what counts than a mask of whole pixels."""
-        mask_channels = 1 if self.mask is None else self.mask.shape[self.layout.channel_axis]
-        return "weights" in self.operands or mask_channels > 1
+        return "weights" in self.operands or self.masks_values
 
     @property
     def counts_first(self) -> bool:

@@ -38,6 +38,11 @@ def reduce(arrays: list[jax.Array], steps: list[Step], axes: Sequence[int]) -> l
     return lax.reduce(*_together(arrays, steps), [axis % arrays[0].ndim for axis in axes])
 
 
+def along(rank: int, axis: int, value: Any, elsewhere: Any) -> list[Any]:
+    """An argument of `reduce_windows` for windows along one axis, counted from the end."""
+    return [value if k == axis else elsewhere for k in range(-rank, 0)]
+
+
 def reduce_windows(arrays: list[jax.Array], steps: list[Step], **windows: Any) -> list[jax.Array]:
     """Likewise, with the arguments of `lax.reduce_window`. On a GPU, it needs no shared memory."""
     return lax.reduce_window(*_together(arrays, steps), **windows)

@@ -10,12 +10,7 @@ from jax_nppstats._core.call import IMAGES, Call
 from jax_nppstats._core.primitive import Arrays, Named, Operation
 from jax_nppstats._core.storage import stored
 from jax_nppstats._errors.angles import slopes
-from jax_nppstats._errors.angles.pairs import (
-    drops_channels,
-    fuses_with_its_reader,
-    products,
-    vectors,
-)
+from jax_nppstats._errors.angles.pairs import fuses_with_its_reader, pieces, products, vectors
 
 
 def _angle(squared_sine: jax.Array, cosine: jax.Array) -> jax.Array:
@@ -23,7 +18,7 @@ def _angle(squared_sine: jax.Array, cosine: jax.Array) -> jax.Array:
 
 
 def _has_length(call: Call[None], image: jax.Array) -> jax.Array:
-    channels = jnp.split(image, call.layout.channels, call.layout.channel_axis)
+    channels = pieces(call, image, most=call.layout.channels)
     return functools.reduce(jnp.logical_or, (one != 0 for one in channels))
 
 
@@ -64,7 +59,7 @@ def as_image(call: Call[Any], keep: jax.Array | None) -> Call[Any]:
     """The same call, on one channel of angles, against 1 where they exist and else 0."""
     given = call.named(*IMAGES) | ({} if keep is None else {"mask": keep})
     angles, exists = ANGLES.bind(call.replace(operands=jax.tree.map(call.selected, given)))
-    of_pixels = call.named("weights") if drops_channels(call) else call.named("mask", "weights")
+    of_pixels = call.named("weights") if call.masks_values else call.named("mask", "weights")
     spans = {name: call.selected(span) for name, span in call.named("span").items()}
     spans = {k: jnp.sum(a, call.layout.channel_axis, keepdims=True) for k, a in spans.items()}
     operands = {"x": angles, "ref": jax.lax.stop_gradient(exists), **of_pixels, **spans}

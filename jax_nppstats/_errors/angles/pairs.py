@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -53,13 +53,9 @@ def dot(call: Call[None], a: jax.Array, b: jax.Array) -> jax.Array:
     return jnp.sum(a * b, call.layout.channel_axis, keepdims=True)
 
 
-def drops_channels(call: Call[Any]) -> bool:
-    return call.mask is not None and call.mask.shape[call.layout.channel_axis] > 1
-
-
 def vectors(call: Call[None]) -> Arrays:
     """0 in the dropped channels. Whole pixels are dropped later, which XLA fuses better."""
-    return list(map(Comparison.of(call).kept, call.images)) if drops_channels(call) else call.images
+    return list(map(Comparison.of(call).kept, call.images)) if call.masks_values else call.images
 
 
 def _groups(call: Call[None], image: jax.Array) -> Arrays:
@@ -80,7 +76,7 @@ def _over_channels(call: Call[None], terms: list[jax.Array]) -> Arrays:
     if terms[0].shape[axis] == 1:
         return terms
     if call.on_cuda and call.layout.planar:  # A reduction of columns would store its terms.
-        window = [call.layout.channels if k == axis else 1 for k in range(-terms[0].ndim, 0)]
+        window = one_loop.along(terms[0].ndim, axis, call.layout.channels, 1)
         return one_loop.reduce_windows(terms, steps, window_dimensions=window)
     return [jnp.expand_dims(one, axis) for one in one_loop.reduce(terms, steps, [axis])]
 

@@ -13,7 +13,6 @@ from jax_nppstats._core.storage import stored
 from jax_nppstats._errors.angles.pairs import (
     FEW,
     dot,
-    drops_channels,
     fuses_with_its_reader,
     pieces,
     products,
@@ -34,7 +33,7 @@ def _compute(call: Call[None]) -> Arrays:
         call = call.with_operands({k: disguised(wide(image), 0) for k, image in images})
     xx, rr, xr, area, noise = products(call)
     scale = jax.lax.rsqrt(area)
-    scale = scale if drops_channels(call) else Comparison.of(call).kept(scale)
+    scale = scale if call.masks_values else Comparison.of(call).kept(scale)
 
     def slope(own: jax.Array, other: jax.Array, squares: jax.Array) -> jax.Array:
         is_flat = (area <= noise) | (squares < float(jnp.finfo(dtype).tiny) ** 2)

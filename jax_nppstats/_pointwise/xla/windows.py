@@ -32,10 +32,6 @@ def suit(call: Comparison, statistics: Sequence[Statistic]) -> bool:
     )
 
 
-def _along(call: Comparison, axis: int, value: Any, elsewhere: Any) -> list[Any]:
-    return [value if k == axis else elsewhere for k in range(-call.batch_rank - 3, 0)]
-
-
 def _windows(call: Comparison) -> dict[str, Any]:
     shape = call.batch + call.layout.shape
     wanted = math.prod(shape) // _THREADS if is_static(shape) else _LONGEST
@@ -45,9 +41,9 @@ def _windows(call: Comparison) -> dict[str, Any]:
     # Interleaved windows read faster, but XLA would gather the terms if devices shared that axis.
     spacing, step = ("window_dilation", count) if call.is_whole else ("window_strides", length)
     return {
-        "window_dimensions": _along(call, axis, length, 1),
-        spacing: _along(call, axis, step, 1),
-        "padding": _along(call, axis, (0, count * length - shape[axis]), (0, 0)),
+        "window_dimensions": one_loop.along(len(shape), axis, length, 1),
+        spacing: one_loop.along(len(shape), axis, step, 1),
+        "padding": one_loop.along(len(shape), axis, (0, count * length - shape[axis]), (0, 0)),
     }
 
 
